@@ -1,0 +1,1 @@
+"""How far does an incomplete model shift my cosmological parameters?"""

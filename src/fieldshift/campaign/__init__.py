@@ -1,0 +1,1 @@
+"""Configs, input files, jobs and stored results."""

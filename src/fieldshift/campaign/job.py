@@ -1,0 +1,59 @@
+"""A unit of work, and what its task is given when it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+__all__ = ["Context", "Job", "Record"]
+
+Record = Mapping[str, np.ndarray]
+"""What a task returns and the store keeps: named arrays of numbers or text."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One call ``task(inputs, context) -> Record``, repeated only if its result could differ.
+
+    The result is named by a hash of ``task``, ``inputs``, the source of ``code`` and ``needs``.
+    The resources are no part of that hash.
+    """
+
+    label: str
+    """Unique in its study, for people to read, and the key of the record in ``Study.tables``."""
+    task: str
+    """``module:function``."""
+    inputs: Mapping[str, Any]
+    """All that decides the result: JSON values and NumPy arrays, nested at will."""
+    code: tuple[str, ...]
+    """The packages and modules whose source decides the result, besides the task's own module."""
+    needs: tuple["Job", ...] = ()
+    draws: int | None = None
+    """The size of an ensemble. The campaign splits it into batches and joins their records."""
+    ranks: int = 1
+    """MPI ranks."""
+    cores: int = 1
+    """Cores of a job that runs its own pool of processes."""
+    memory_mb: float = 500
+    """Estimated, summed over ranks."""
+    seconds: float = 5
+    """Estimated on one core; for one draw, in an ensemble."""
+    detail: str = ""
+    """What ``fieldshift plan`` shows beside it: a grid, or a count of model calls."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The circumstances of a task, which must not change its result."""
+
+    comm: Any
+    """An mpi4py communicator, or None on one rank. Rank 0's record is the one stored."""
+    cores: int
+    draws: range
+    """This batch's part of an ensemble. Every array returned has one leading row for each."""
+    needs: Mapping[str, Record]
+    """The records of ``Job.needs``, by label."""
+    cache: Path
+    """A folder of the study's that outlives the job."""

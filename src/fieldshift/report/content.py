@@ -1,0 +1,48 @@
+"""What a study puts in the report.
+
+Each kind has a module ``fieldshift.report.<kind>`` with a function
+``section(study, tables, records) -> Section``.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+__all__ = ["Plot", "Section", "Table"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Shown on the page, and written as CSV and LaTeX. All its text is plain text."""
+
+    name: str
+    title: str
+    caption: str
+    frame: pd.DataFrame
+    headline: bool = False
+    """Whether it is also printed in the terminal, and leads the page with the answers."""
+    digits: int = 4
+    """Significant digits shown."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Shown on the page, and written as PDF."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    answers: list[str] = field(default_factory=list)
+    """Plain sentences: which shifts matter, in σ, and how far each can be trusted."""
+    tables: list[Table] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
