@@ -1,6 +1,6 @@
 """A unit of work, and what its task is given when it runs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,3 +57,5 @@ class Context:
     """The records of ``Job.needs``, by label."""
     cache: Path
     """A folder of the study's that outlives the job."""
+    progress: Callable[[float, float], None] = lambda done, total: None
+    """A long task may call this with how much it has done, out of how much."""

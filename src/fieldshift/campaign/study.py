@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import difflib
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
 
 from fieldshift.campaign.job import Job, Record
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["ConfigPath", "Settings", "Study"]
+__all__ = ["ConfigPath", "Settings", "Study", "unknown"]
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> str:
+    """The message for a name that isn't known, with the nearest that is."""
+    known = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
+    return f"unknown {what} {name!r}; {hint}"
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -29,6 +38,15 @@ class Settings(BaseModel):
     """A block of a config."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, block: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in block if isinstance(block, dict) else ():
+            if key not in known and key not in cls.model_fields:
+                raise ValueError(unknown("key", key, known))
+        return block
 
 
 class Study(Settings):

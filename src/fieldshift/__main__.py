@@ -1,0 +1,3 @@
+from fieldshift.cli import app
+
+app(prog_name="fieldshift")

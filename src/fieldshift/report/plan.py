@@ -1,0 +1,71 @@
+"""``fieldshift plan``: what each study will cost, before anything is run."""
+
+from collections.abc import Sequence
+
+from fieldshift.campaign.machine import Machine, format_memory
+from fieldshift.campaign.orders import pack
+from fieldshift.campaign.plan import StudyPlan
+from fieldshift.report.terminal import say, show_table
+
+__all__ = ["show_plan"]
+
+COLUMNS = ("job", "size", "draws", "ranks", "memory", "each rank", "batches left", "time left")
+MOST_ROWS = 20
+
+
+def show_plan(plans: Sequence[StudyPlan], machine: Machine) -> None:
+    core_seconds = 0.0
+    for plan in plans:
+        say(plan.name, "bold underline")
+        for note in plan.notes:
+            say(note)
+        rows = [_row(plan, label) for label in list(plan.inventory.jobs)[:MOST_ROWS]]
+        show_table(COLUMNS, [False] * 2 + [True] * 6, rows)
+        if (more := len(plan.inventory.jobs) - MOST_ROWS) > 0:
+            say(f"… and {more} more", "dim")
+        say(_summary(plan, machine))
+        say()
+        core_seconds += sum(batch.seconds for batch in plan.inventory.pending)
+    say(
+        f"In all, about {_duration(core_seconds)} of one core, or "
+        f"{_duration(core_seconds / machine.cores)} on the {machine.cores} here.",
+        "bold",
+    )
+    say("These are predictions, which take ranks to scale perfectly.", "dim")
+
+
+def _row(plan: StudyPlan, label: str) -> list[str]:
+    job = plan.inventory.jobs[label]
+    left = [batch for batch in plan.inventory.pending if batch.job.label == label]
+    return [
+        label,
+        job.detail,
+        str(job.draws or ""),
+        str(job.ranks),
+        format_memory(job.memory_mb),
+        format_memory(job.memory_mb / job.ranks),
+        f"{len(left)} of {len(plan.inventory.sources[label])}",
+        _duration(sum(batch.seconds for batch in left) / (job.ranks * job.cores)) if left else "",
+    ]
+
+
+def _summary(plan: StudyPlan, machine: Machine) -> str:
+    pending = plan.inventory.pending
+    if not pending:
+        return "Up to date." if plan.is_current else "Only its tables and figures are left to make."
+    orders = pack(plan.name, pending, Machine.cluster(), prefix="")
+    largest = max(orders, key=lambda order: (order.threads, order.seconds))
+    text = (
+        f"On a cluster: {len(orders)} job{'s' * (len(orders) > 1)}. The largest asks for "
+        f"{largest.threads} × {format_memory(largest.core_memory())} and "
+        f"{_duration(60 * largest.minutes())}."
+    )
+    if max(batch.job.memory_mb for batch in pending) > machine.memory_mb:
+        text += f" It does not fit in this machine's {format_memory(machine.memory_mb)}."
+    return text
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{max(seconds, 1):.0f} s" if seconds else "0 s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
