@@ -1,0 +1,6 @@
+"""Evaluates expressions on a periodic lattice, without aliasing, on one rank or many."""
+
+from fieldshift.lattice.lattice import Lattice
+from fieldshift.lattice.program import Program
+
+__all__ = ["Lattice", "Program"]

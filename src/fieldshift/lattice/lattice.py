@@ -1,0 +1,124 @@
+"""A periodic box with a sharp cutoff, shared out over MPI ranks."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from math import pi
+from typing import Any, Literal
+
+import numpy as np
+
+from fieldshift.errors import InputError
+from fieldshift.lattice.columns import ColumnTransform
+from fieldshift.lattice.grid import Grid, grid_size
+from fieldshift.lattice.noise import white_noise
+from fieldshift.lattice.planner import plan
+from fieldshift.lattice.program import Program
+from fieldshift.lattice.sphere import Sphere, squared_radius
+from fieldshift.operators import Expression
+
+__all__ = ["Lattice"]
+
+# Modes summed at a time, so that their double-precision copies stay in cache.
+GRAM_BLOCK = 2048
+
+
+class Lattice:
+    """The modes 0 < |k| ≤ ``cutoff`` (h/Mpc) of a box of side ``box`` (Mpc/h).
+
+    A field is a flat complex array of this rank's coefficients in f(x) = Σ f_k exp(ik·x), so that
+    ⟨|δ_k|²⟩ = P/L³. It holds the modes with kz ≥ 0, and a zero for k = 0. With a communicator,
+    every rank must make the same calls in the same order.
+    """
+
+    def __init__(
+        self,
+        *,
+        box: float,
+        cutoff: float,
+        comm: Any = None,
+        precision: Literal["single", "double"] = "single",
+    ) -> None:
+        self.box, self.cutoff, self.comm = box, cutoff, comm
+        self.fundamental = 2 * pi / box
+        self.dtype = np.dtype({"single": np.complex64, "double": np.complex128}[precision])
+        if cutoff < 0 or box < 0 or squared_radius(box, cutoff) < 1:
+            raise InputError(f"a box of {box:g} Mpc/h has no modes below {cutoff:g} h/Mpc")
+        self._sphere = self._band(1)
+        self._transforms: dict[tuple[Grid, int], ColumnTransform] = {}
+
+    @property
+    def volume(self) -> float:
+        return self.box**3
+
+    @cached_property
+    def wavevectors(self) -> np.ndarray:
+        """(3, modes): whole numbers, in units of the fundamental."""
+        return self._sphere.wavevectors()
+
+    @cached_property
+    def multiplicity(self) -> np.ndarray:
+        """How many modes of the whole sphere each one stands for: 2, 1 at kz = 0, 0 at k = 0."""
+        return self.wavevectors.any(axis=0).astype(np.int8) + (self.wavevectors[2] > 0)
+
+    @cached_property
+    def mode_count(self) -> int:
+        """N_modes on all ranks, with k and −k both counted."""
+        return round(self.sum_over_modes(np.ones(1)))
+
+    def radial(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A function of |k| at each mode, along the last axis, in the fields' precision; 0 at k = 0."""
+        shells = np.sqrt(np.arange(1, self._sphere.radius2 + 1))
+        values = np.asarray(function(self.fundamental * shells), np.finfo(self.dtype).dtype)
+        return np.insert(values, 0, 0, axis=-1).take((self.wavevectors**2).sum(axis=0), axis=-1)
+
+    def white_noise(
+        self, seed: int, realization: int, *, stream: int = 0, phases_only: bool = False
+    ) -> np.ndarray:
+        """A Gaussian field with ⟨|w_k|²⟩ = 1, or its phases alone: the best probe of a trace."""
+        return white_noise(
+            self._sphere,
+            self.dtype,
+            seed=seed,
+            realization=realization,
+            stream=stream,
+            phases_only=phases_only,
+        )
+
+    def compile(self, expressions: Iterable[Expression], *, grid: int | None = None) -> Program:
+        """Prepare to evaluate expressions, on a grid that is chosen to be free of aliasing."""
+        schedule = plan(list(expressions))
+        size = grid_size(schedule, self._sphere.radius2, ranks=self._sphere.ranks, requested=grid)
+        layout = Grid(size, self.fundamental, self.dtype)
+        bands = sorted({1, *schedule.bands.values()})
+        for band in bands:
+            if (layout, band) not in self._transforms:
+                self._transforms[layout, band] = ColumnTransform(
+                    layout, self._band(band), self.comm
+                )
+        return Program(schedule, layout, {band: self._transforms[layout, band] for band in bands})
+
+    def gram(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Σ_k a*(k) b(k) over all modes, for each row a of ``left`` and b of ``right``.
+
+        Either may be one field. The sums are in double precision.
+        """
+        total = np.zeros(left.shape[:-1] + right.shape[:-1])
+        for start in range(0, self._sphere.size, GRAM_BLOCK):
+            part = slice(start, start + GRAM_BLOCK)
+            a, b = (
+                fields[..., part].astype(complex, order="C").view(float) for fields in (left, right)
+            )
+            a *= np.repeat(self.multiplicity[part].astype(float), 2)
+            total += a @ b.T
+        return self.sum_over_ranks(total)
+
+    def sum_over_modes(self, values: np.ndarray) -> float:
+        """Σ_k of a real quantity that is the same at k and −k."""
+        return float(self.sum_over_ranks(np.sum(self.multiplicity * values, dtype=float)))
+
+    def sum_over_ranks(self, values: Any) -> Any:
+        return values if self.comm is None else self.comm.allreduce(values)
+
+    def _band(self, band: int) -> Sphere:
+        rank, ranks = (0, 1) if self.comm is None else (self.comm.rank, self.comm.size)
+        return Sphere(squared_radius(self.box, self.cutoff), band, rank, ranks)

@@ -1,0 +1,192 @@
+"""From expressions to stages: which fields are transformed and multiplied, and when.
+
+A stage is one sweep through real space. It takes filtered spectra there, multiplies them, and
+adds the filtered products to other spectra. A spectrum of band b holds the modes |k| ≤ bΛ.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import prod
+from typing import NamedTuple
+
+from fieldshift.operators.calculus import cofactor
+from fieldshift.operators.expression import Atom, Expression, Filter, monomial_order, total
+
+__all__ = ["Line", "Plan", "Spectrum", "Stage", "Term", "plan"]
+
+Spectrum = str | int | Expression
+"""An input by name, an output by number, or an intermediate field."""
+
+
+class Line(NamedTuple):
+    """A spectrum transformed along x, shared by all filters that differ only in ∂y and ∂z."""
+
+    spectrum: Spectrum
+    x: int
+    inverse: int
+
+
+class Term(NamedTuple):
+    """``target += coefficient × filter[source]``, for a product or the name of an input."""
+
+    target: Spectrum
+    coefficient: float
+    filter: Filter
+    source: Expression | str
+
+    @property
+    def line(self) -> Line:
+        return Line(self.target, self.filter.x, self.filter.inverse)
+
+
+def line_of(atom: Atom) -> Line:
+    return Line(atom.source, atom.filter.x, atom.filter.inverse)
+
+
+@dataclass(frozen=True)
+class Stage:
+    terms: tuple[Term, ...]
+
+    @property
+    def products(self) -> list[Expression]:
+        return list(dict.fromkeys(t.source for t in self.terms if isinstance(t.source, Expression)))
+
+    @property
+    def atoms(self) -> list[Atom]:
+        return sorted({atom for product in self.products for atom in product.atoms})
+
+    @property
+    def lines_in(self) -> list[Line]:
+        return list(dict.fromkeys(map(line_of, self.atoms)))
+
+    @property
+    def lines_out(self) -> list[Line]:
+        return list(dict.fromkeys(term.line for term in self.terms))
+
+
+@dataclass(frozen=True)
+class Plan:
+    stages: tuple[Stage, ...]
+    linear_terms: tuple[Term, ...]
+    """The parts of the outputs that need no transform."""
+    bands: dict[Spectrum, int]
+    outputs: int
+    order: int
+
+    def __str__(self) -> str:
+        intermediates = [spectrum for spectrum in self.bands if isinstance(spectrum, Expression)]
+        names = {spectrum: f"Q{number}" for number, spectrum in enumerate(intermediates)}
+
+        def name(spectrum: Spectrum) -> str:
+            if isinstance(spectrum, Expression):
+                return f"{names[spectrum]} (to {self.bands[spectrum]}Λ)"
+            return f"output {spectrum}" if isinstance(spectrum, int) else spectrum
+
+        text = []
+        for number, stage in enumerate(self.stages, start=1):
+            filters = defaultdict(list)
+            for atom in stage.atoms:
+                filters[name(atom.source)].append(str(atom.filter) or "1")
+            targets = dict.fromkeys(name(term.target) for term in stage.terms)
+            text.append(
+                f"stage {number}: {len(stage.atoms)} fields, {len(stage.products)} products"
+            )
+            text += [f"  from {source}: {', '.join(used)}" for source, used in filters.items()]
+            text.append(f"  to {', '.join(targets)}")
+        return "\n".join(text)
+
+
+def plan(expressions: Sequence[Expression]) -> Plan:
+    """Schedule every product as late as it can be, where it shares most fields with others."""
+    terms: dict[Spectrum, list[Term]] = {}
+    bands: dict[Spectrum, int] = defaultdict(lambda: 1)
+    stages_to_go: dict[Spectrum, int] = {}
+
+    def require(target: Spectrum, expression: Expression, band: int, depth: int) -> None:
+        if target not in terms:
+            terms[target] = list(_terms(target, expression))
+        elif band <= bands[target] and depth <= stages_to_go[target]:
+            return
+        bands[target] = max(bands[target], band)
+        stages_to_go[target] = max(stages_to_go.get(target, 0), depth)
+        for term in terms[target]:
+            for source, reach in _intermediates(term.source):
+                # Beyond this band, a mode cannot be scattered back into the target's.
+                needed = min(source.order, bands[target] + reach)
+                require(source, source, needed, stages_to_go[target] + 1)
+
+    for number, expression in enumerate(expressions):
+        require(number, expression, band=1, depth=0)
+
+    by_depth, linear = defaultdict(list), []
+    for target, its_terms in terms.items():
+        for term in its_terms:
+            if isinstance(term.source, str):
+                linear.append(term)
+            else:
+                by_depth[stages_to_go[target]].append(term)
+    stages = tuple(Stage(tuple(by_depth[depth])) for depth in sorted(by_depth, reverse=True))
+    inputs = [term.source for term in linear] + [a.source for s in stages for a in s.atoms]
+    return Plan(
+        stages=stages,
+        linear_terms=tuple(linear),
+        bands={spectrum: bands[spectrum] for spectrum in [*inputs, *terms]},
+        outputs=len(expressions),
+        order=max(expression.order for expression in expressions),
+    )
+
+
+def _terms(target: Spectrum, expression: Expression) -> Iterator[Term]:
+    """The expression as filtered inputs, and one sum of products for each filter."""
+    products = defaultdict(list)
+    for (atom,), coefficient in _unnested(expression.filtered(Filter())).terms:
+        if isinstance(atom.source, str):
+            yield Term(target, float(coefficient), atom.filter, atom.source)
+        else:
+            products[atom.filter].append(_with_product_rule(atom.source) * coefficient)
+    for its_filter, parts in products.items():
+        if summed := total(parts):
+            scale, product = summed.normalized()
+            yield Term(target, float(scale), its_filter, product)
+
+
+def _unnested(atoms: Expression) -> Expression:
+    """A sum of atoms in which no filter acts on another filter's result."""
+    return total(
+        _unnested(atom.source.filtered(atom.filter)) * coefficient
+        if isinstance(atom.source, Expression) and len(atom.source.terms[0][0]) == 1
+        else Expression.of(atom) * coefficient
+        for (atom,), coefficient in atoms.terms
+    )
+
+
+def _intermediates(product: Expression | str) -> Iterator[tuple[Expression, int]]:
+    """Each nonlinear field in a product, with the order of what it multiplies."""
+    for monomial, _ in product.terms if isinstance(product, Expression) else ():
+        for atom in monomial:
+            if isinstance(atom.source, Expression):
+                yield atom.source, monomial_order(monomial) - atom.order
+
+
+def _with_product_rule(product: Expression) -> Expression:
+    return total(
+        prod(map(_expanded, monomial), start=Expression.of(coefficient))
+        for monomial, coefficient in product.terms
+    )
+
+
+@cache
+def _expanded(atom: Atom) -> Expression:
+    """∂(fg) as f∂g + g∂f, where a lone product makes that cheaper than two wide transforms."""
+    source = atom.source
+    is_gradient = atom.filter.derivatives == 1 and not atom.filter.inverse
+    if isinstance(source, str) or not is_gradient or len(source.terms) > 1:
+        return Expression.of(atom)
+    return total(
+        cofactor(source, factor) * Expression.of(factor).filtered(atom.filter)
+        for factor in source.atoms
+    )

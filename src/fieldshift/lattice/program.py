@@ -1,0 +1,66 @@
+"""Runs a plan: the stages in order, each between the two transforms along x."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fieldshift.lattice.columns import ColumnTransform
+from fieldshift.lattice.grid import Grid
+from fieldshift.lattice.planes import PlaneSweep
+from fieldshift.lattice.planner import Plan, Spectrum, Term
+
+__all__ = ["Program"]
+
+
+class Program:
+    """Expressions ready to be evaluated on one lattice. Made by ``Lattice.compile``."""
+
+    def __init__(self, plan: Plan, grid: Grid, columns: Mapping[int, ColumnTransform]) -> None:
+        self.plan, self.grid = plan, grid
+        self._columns = {spectrum: columns[band] for spectrum, band in plan.bands.items()}
+        self._sphere = columns[1].sphere
+        spheres = {spectrum: transform.sphere for spectrum, transform in self._columns.items()}
+        self._sweeps = [PlaneSweep(stage, grid, spheres) for stage in plan.stages]
+        self._linear = [(term, self._multiplier(term)) for term in plan.linear_terms]
+        self._intermediates = {
+            spectrum: np.empty(sphere.size, grid.complex)
+            for spectrum, sphere in spheres.items()
+            if not isinstance(spectrum, str | int)
+        }
+
+    def __call__(self, **fields: np.ndarray) -> np.ndarray:
+        """The modes below the cutoff of each expression, one a row, from those of each input."""
+        size, dtype = self._sphere.size, self.grid.complex
+        spectra: dict[Spectrum, np.ndarray] = {}
+        for name in (spectrum for spectrum in self.plan.bands if isinstance(spectrum, str)):
+            if np.shape(fields.get(name, ())) != (size,):
+                raise ValueError(f"The field '{name}' must be given as this rank's {size} modes.")
+            spectra[name] = np.ascontiguousarray(fields[name], dtype)
+        outputs = np.zeros((self.plan.outputs, size), dtype)
+        spectra |= {number: row for number, row in enumerate(outputs)}
+        for spectrum, values in self._intermediates.items():
+            values.view(np.uint8).fill(0)
+            spectra[spectrum] = values
+        for term, multiplier in self._linear:
+            spectra[term.target] += multiplier * spectra[term.source]
+        for sweep in self._sweeps:
+            self._run(sweep, spectra)
+        return outputs
+
+    def _run(self, sweep: PlaneSweep, spectra: Mapping[Spectrum, np.ndarray]) -> None:
+        lines_in = {line: self._columns[line.spectrum].borrow() for line in sweep.lines_in}
+        lines_out = {line: self._columns[line.spectrum].borrow() for line in sweep.lines_out}
+        for line, values in lines_in.items():
+            self._columns[line.spectrum].to_planes(spectra[line.spectrum], line, values)
+        sweep.run(lines_in, lines_out)
+        for line, values in lines_out.items():
+            self._columns[line.spectrum].add_from_planes(values, line, spectra[line.spectrum])
+        for line, values in [*lines_in.items(), *lines_out.items()]:
+            self._columns[line.spectrum].give_back(values)
+
+    def _multiplier(self, term: Term) -> np.ndarray:
+        k = self.grid.fundamental * self._sphere.wavevectors()
+        k2 = (k**2).sum(axis=0)
+        derivatives = np.prod((1j * k) ** np.array(term.filter[:3])[:, None], axis=0)
+        inverse = (-1 / np.where(k2 > 0, k2, 1)) ** term.filter.inverse
+        return (term.coefficient * derivatives * inverse * (k2 > 0)).astype(self.grid.complex)

@@ -1,0 +1,92 @@
+"""The modes inside a sphere, as columns along x that are dealt out to the ranks.
+
+Wavenumbers here are whole numbers, in units of 2π/L. Fields are real, so only kz ≥ 0 is kept.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import isqrt, pi
+
+import numpy as np
+
+from fieldshift.lattice.lanes import TILE
+
+__all__ = ["Sphere", "round_up", "squared_radius"]
+
+# Columns transformed and sent together: a chunk of them stays in cache.
+CHUNK = 128
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def squared_radius(box: float, cutoff: float) -> int:
+    """The largest whole |k|² ≤ Λ². A mode exactly on the cutoff is in, whatever the rounding."""
+    return int((cutoff * box / (2 * pi)) ** 2 * (1 + 1e-12))
+
+
+@dataclass(frozen=True)
+class Sphere:
+    """All sums of ``band`` modes with |k|² ≤ ``radius2`` lie in it.
+
+    Columns come in tiles of adjacent ky, and tiles in chunks, which go to the ranks in turn. A
+    rank's modes are one flat array: column after column, with kx rising from −h to h in each.
+    """
+
+    radius2: int
+    band: int = 1
+    rank: int = 0
+    ranks: int = 1
+
+    @property
+    def extent(self) -> int:
+        """The largest wavenumber along an axis."""
+        return self.band * isqrt(self.radius2)
+
+    @cached_property
+    def tiles(self) -> np.ndarray:
+        """(first ky, kz) of every tile that crosses the sphere, on any rank."""
+        starts = np.arange(-round_up(self.extent, TILE), self.extent + 1, TILE)
+        kz, ky = np.meshgrid(np.arange(self.extent + 1), starts, indexing="ij")
+        nearest_ky = np.where(ky < 0, ky + TILE - 1, ky)
+        crosses = self._half_length(nearest_ky, kz) >= 0
+        return np.column_stack([ky[crosses], kz[crosses]])
+
+    @property
+    def rounds(self) -> int:
+        """Chunks on each rank."""
+        return -(-len(self.tiles) * TILE // (CHUNK * self.ranks))
+
+    @property
+    def chunk(self) -> int:
+        """Columns in a chunk."""
+        return TILE * -(-len(self.tiles) // (self.rounds * self.ranks))
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """(ky, kz, h, index of its first mode) of this rank's columns; h is −1 if it is empty."""
+        everyone = np.full((self.rounds * self.ranks * self.chunk, 3), -1)
+        ky = (self.tiles[:, :1] + np.arange(TILE)).ravel()
+        kz = np.repeat(self.tiles[:, 1], TILE)
+        everyone[: len(ky)] = np.column_stack([ky, kz, self._half_length(ky, kz)])
+        own = everyone.reshape(self.rounds, self.ranks, self.chunk, 3)[:, self.rank].reshape(-1, 3)
+        lengths = np.maximum(2 * own[:, 2] + 1, 0)
+        return np.column_stack([own, np.cumsum(lengths) - lengths])
+
+    @property
+    def size(self) -> int:
+        """Modes on this rank."""
+        *_, half, first = self.columns[-1]
+        return int(first + max(2 * half + 1, 0))
+
+    def wavevectors(self) -> np.ndarray:
+        """(3, size): kx, ky and kz of this rank's modes."""
+        lengths = np.maximum(2 * self.columns[:, 2] + 1, 0)
+        ky, kz, half, first = np.repeat(self.columns.T.astype(np.int32), lengths, axis=1)
+        return np.array([np.arange(self.size, dtype=np.int32) - first - half, ky, kz])
+
+    def _half_length(self, ky: np.ndarray, kz: np.ndarray) -> np.ndarray:
+        room = self.band**2 * self.radius2 - ky**2 - kz**2
+        half = np.minimum(np.sqrt(np.abs(room)).astype(int), self.extent)
+        return np.where((room >= 0) & (np.abs(ky) <= self.extent), half, -1)

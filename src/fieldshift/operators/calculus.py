@@ -1,0 +1,58 @@
+"""The Jacobian J = ∂O/∂δ of an expression, applied to a field: J·z and Jᵀ·z."""
+
+from collections import defaultdict
+from functools import cache
+
+from fieldshift.operators.expression import Atom, Expression, Filter, total
+
+__all__ = ["cofactor", "derivative", "transpose"]
+
+
+@cache
+def derivative(expression: Expression, direction: Expression, *, of: str = "delta") -> Expression:
+    """J·z: the change of the expression when the input field ``of`` moves along ``direction``."""
+
+    def change(source: str | Expression) -> Expression:
+        if isinstance(source, Expression):
+            return derivative(source, direction, of=of)
+        return direction if source == of else Expression()
+
+    return total(
+        cofactor(expression, atom) * change(atom.source).filtered(atom.filter)
+        for atom in expression.atoms
+    )
+
+
+def transpose(expression: Expression, weight: Expression, *, of: str = "delta") -> Expression:
+    """Jᵀ·z: the gradient of ∫ weight × expression with respect to the input field ``of``."""
+    pulled_back = defaultdict(list)
+    for atom in expression.atoms:
+        by_parts = (-1) ** atom.filter.derivatives
+        pulled = (weight * cofactor(expression, atom) * by_parts).filtered(atom.filter)
+        pulled_back[atom.source].append(pulled)
+    direct = pulled_back.get(of, [])
+    nested = [
+        transpose(source, _as_one_field(total(parts)), of=of)
+        for source, parts in pulled_back.items()
+        if isinstance(source, Expression)
+    ]
+    return total(direct + nested)
+
+
+def cofactor(expression: Expression, atom: Atom) -> Expression:
+    """The polynomial's derivative with respect to one of its atoms."""
+    return Expression(
+        (monomial[:place] + monomial[place + 1 :], coefficient)
+        for monomial, coefficient in expression.terms
+        for place, factor in enumerate(monomial)
+        if factor == atom
+    )
+
+
+def _as_one_field(atoms: Expression) -> Expression:
+    """A sum of atoms with the nonlinear ones held together, so that they share one transform."""
+    nonlinear = Expression(term for term in atoms.terms if term[0][0].order > 1)
+    if len(nonlinear.terms) < 2:
+        return atoms
+    scale, source = nonlinear.normalized()
+    return atoms - nonlinear + Expression.of(Atom(Filter(), source)) * scale

@@ -1,0 +1,7 @@
+"""Kernels of expressions, and their integrals in infinite volume."""
+
+from fieldshift.quadrature.contraction import linear_response
+from fieldshift.quadrature.integrals import connected_terms, radial_rule
+from fieldshift.quadrature.kernels import Kernels, dependent_operators
+
+__all__ = ["Kernels", "connected_terms", "dependent_operators", "linear_response", "radial_rule"]
