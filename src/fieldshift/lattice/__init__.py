@@ -1,6 +1,7 @@
 """Evaluates expressions on a periodic lattice, without aliasing, on one rank or many."""
 
+from fieldshift.lattice.cost import Cost, estimate_cost
 from fieldshift.lattice.lattice import Lattice
 from fieldshift.lattice.program import Program
 
-__all__ = ["Lattice", "Program"]
+__all__ = ["Cost", "Lattice", "Program", "estimate_cost"]

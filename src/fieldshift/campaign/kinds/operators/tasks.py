@@ -1,0 +1,44 @@
+"""The jobs of an ``operators`` study. Each stores its estimates of A for the box, at b1 = 1."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fieldshift.campaign.job import Context, Record
+from fieldshift.campaign.kinds.field_inputs import Inputs, lattice_of, operators_of, spectrum_of
+from fieldshift.inference import FisherMatrix, lattice_fisher, quadrature_fisher
+
+__all__ = ["lattice", "quadrature"]
+
+
+def lattice(inputs: Inputs, context: Context) -> Record:
+    fisher = lattice_fisher(
+        operators_of(inputs),
+        spectrum_of(inputs),
+        lattice_of(inputs, context.comm),
+        realizations=_with_progress(context),
+        **{key: inputs[key] for key in ("seed", "subtract", "jacobian")},
+    )
+    return _record(fisher)
+
+
+def quadrature(inputs: Inputs, context: Context) -> Record:
+    keys = ("box", "cutoff", "seed", "subtract", "jacobian", "noise", "points")
+    options = {key: inputs[key] for key in keys}
+    return _record(quadrature_fisher(operators_of(inputs), spectrum_of(inputs), **options))
+
+
+def _with_progress(context: Context) -> Iterator[int]:
+    for done, number in enumerate(context.draws):
+        context.progress(done, len(context.draws))
+        yield number
+
+
+def _record(fisher: FisherMatrix) -> Record:
+    record = {
+        "data_term": fisher.data_term,
+        "epsilon": np.full(len(fisher.data_term), fisher.epsilon),
+    }
+    if fisher.jacobian_term is not None:
+        record["jacobian_term"] = fisher.jacobian_term
+    return record
