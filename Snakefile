@@ -1,8 +1,7 @@
-"""Batches of each study, then its tables and figures, then the page.
-
-`snakemake --cores N [--configfile FILE] [--config full=true]` does what `fieldshift run` does.
-fieldshift.campaign.run says why the rules' files are markers and not the results themselves.
-"""
+# Batches of each study, then its tables and figures, then the page.
+#
+# `snakemake --cores N [--configfile FILE] [--config full=true]` does what `fieldshift run` does.
+# fieldshift.campaign.run says why the rules' files are markers and not the results themselves.
 
 from fieldshift.campaign.workflow import (
     OwnRun,

@@ -73,10 +73,9 @@ class Launch:
         else:
             self._machine = Machine.here(args.cores or args.jobs)
             args.cores = self._machine.cores
-            args.resources = {"mem_mb": int(self._machine.memory_mb), **(args.resources or {})}
+            args.resources.setdefault("mem_mb", int(self._machine.memory_mb))
         if launcher:
             self._machine = replace(self._machine, launcher=launcher)
-            args.set_resources.get("mpi_batch", {}).pop("mpi", None)
 
     def prepare(self) -> AbstractContextManager[Run]:
         return prepare_run(self.config, self._machine, afresh=self._args.forceall, dry=self.is_dry)
@@ -92,7 +91,8 @@ class Launch:
 def _hushed(hush: bool) -> Iterator[None]:
     def is_news(record: logging.LogRecord) -> bool:
         routine = any(words in record.getMessage() for words in ROUTINE)
-        return not hush or (record.levelno >= logging.WARNING and not routine)
+        waiting = "Will exit after" in record.getMessage()
+        return not hush or waiting or (record.levelno >= logging.WARNING and not routine)
 
     logger.addFilter(is_news)
     try:

@@ -10,10 +10,10 @@ scheduler: greedy
 #   slurm_partition: compute
 #   slurm_account: my-project
 
-set-resources:
-  mpi_batch:
-    # The launcher. pmi2 suits MPICH and Intel MPI; Open MPI wants --mpi=pmix.
-    mpi: srun --mpi=pmi2 --kill-on-bad-exit
+# The launcher. This is the default, which suits MPICH and Intel MPI; Open MPI wants --mpi=pmix.
+# set-resources:
+#   mpi_batch:
+#     mpi: srun --mpi=pmi2 --kill-on-bad-exit
 
 # sacct where the site keeps accounts, squeue where it doesn't.
 # slurm-status-command: squeue

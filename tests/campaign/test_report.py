@@ -1,0 +1,107 @@
+import io
+import json
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fieldshift.campaign.results import MANIFEST, to_csv
+from fieldshift.report.build import write_section
+from fieldshift.report.content import Plot, Section, Table
+from fieldshift.report.formats import to_cells, to_latex
+from fieldshift.report.page import write_page
+from fieldshift.report.style import new_figure, plain, styled
+
+NAME = r"_<b>$\x^{&%#~[1]$"
+
+
+def table_of(**columns):
+    return Table("t", "A title", "A caption.", pd.DataFrame(columns), digits=3)
+
+
+def test_cells_show_significant_digits():
+    table = table_of(
+        cutoff=[0.1, 0.25, 0.3],
+        shift=[1.20004, -2.34567e-7, np.nan],
+        size=[123456.7, 100.04, 3.21e12],
+        reliable=[True, False, None],
+        count=[1, 20, 3000],
+    )
+    cells = to_cells(table)
+    assert cells.rows == [
+        ["0.1", "1.20", "123000", "yes", "1"],
+        ["0.25", "-2.35e-7", "100", "no", "20"],
+        ["0.3", "", "3.21e12", "", "3000"],
+    ]
+    assert cells.numeric == [True, True, True, False, True]
+    assert r"$0.25$ & $-2.35\times10^{-7}$ & $100$ & no & $20$ \\" in to_latex(table, cells)
+
+
+def test_names_stay_text_in_latex():
+    table = table_of(**{"⟨δ²⟩/σ": [NAME]})
+    latex = to_latex(table, to_cells(table))
+    assert r"$\langle$$\delta$$^{2}$$\rangle$/$\sigma$ \\" in latex
+    assert r"\_$<$b$>$\$\textbackslash{}x\textasciicircum{}\{\&\%\#" in latex
+
+
+def test_names_stay_text_in_spreadsheets_and_numbers_keep_every_digit():
+    frame = pd.DataFrame({"=a": ["=1+1", "-x", "a,b", "a+b", None], "x": [-1 / 3, 0, 1, 2, np.nan]})
+    saved = pd.read_csv(io.StringIO(to_csv(frame)), float_precision="round_trip")
+    assert saved["'=a"].tolist()[:4] == ["'=1+1", "'-x", "a,b", "a+b"]
+    np.testing.assert_array_equal(saved["x"], frame["x"])
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.addresses, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("href", "src")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def study_folder(tmp_path):
+    name = NAME.replace("<b>", "<script>")
+    with styled():
+        figure, axes = new_figure()
+        axes.plot([0, 1], label=plain(name))
+        assert len(axes.legend().texts) == 1
+        frame = pd.DataFrame({name: [name], "⟨δ²⟩ ≤ Λ⁻¹": [1.234e-9]})
+        tables = [Table(name, name, name, frame, headline=first) for first in (True, False)]
+        section = Section([name], tables, [Plot(name, name, name, figure)])
+        manifest = write_section(section, tmp_path / name)
+    manifest |= {"kind": "toy", "notes": [name], "settings": name, "jobs": [], "data": []}
+    (tmp_path / name / MANIFEST).write_text(json.dumps(manifest))
+    return tmp_path / name
+
+
+def test_the_page_keeps_names_as_text_and_needs_no_other_file(study_folder):
+    results = study_folder.parent
+    write_page(folder=results, studies=[study_folder.name], stamp="0")
+    page = Page((results / "report.html").read_text())
+    assert not page.tags & {"script", "link"}
+    assert page.text.count(study_folder.name) > 10
+    assert sum(address.startswith("data:image/png") for address in page.addresses) == 1
+    files = {results / unquote(a) for a in page.addresses if not a.startswith(("#", "data:"))}
+    assert sorted(file.suffix for file in files) == [".csv", ".csv", ".pdf", ".png", ".tex", ".tex"]
+    assert all(file.stat().st_size for file in files)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_the_latex_compiles(study_folder, tmp_path):
+    tables = "".join(path.read_text() for path in study_folder.glob("tables/*.tex"))
+    document = rf"\documentclass{{article}}\begin{{document}}{tables}\end{{document}}"
+    (tmp_path / "all.tex").write_text(document)
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

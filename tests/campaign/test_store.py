@@ -1,0 +1,121 @@
+"""What is computed again, and what is not."""
+
+import errno
+import json
+import os
+import shutil
+import sys
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+from fieldshift.campaign import store
+from fieldshift.campaign.files import write_whole
+from fieldshift.campaign.job import Job
+from fieldshift.campaign.local import run_study
+from fieldshift.errors import InputError
+
+
+@pytest.fixture
+def run(project):
+    return lambda **block: run_study({"kind": "toy", **block}, project.results / "a")
+
+
+def draws_computed(outcome):
+    ensembles = [path for path in outcome.computed if path.name.startswith("scale")]
+    return [draw for path in ensembles for draw in store.stored_draws(path)]
+
+
+def test_more_draws_compute_the_new_ones_and_fewer_compute_none(run):
+    assert draws_computed(run(realizations=8)) == list(range(8))
+    for count, new in [(8, []), (21, list(range(8, 21))), (5, []), (11, [])]:
+        outcome = run(realizations=count)
+        assert draws_computed(outcome) == new
+        for name, table in run_study({"kind": "toy", "realizations": count}).tables.items():
+            pd.testing.assert_frame_equal(outcome.tables[name], table, check_exact=True)
+
+
+def test_resources_recompute_nothing_and_another_setting_only_its_own(run):
+    run(scale=[1])
+    assert run(scale=[1], ranks=4, seconds=50, memory_mb=1).computed == []
+    new = {path.name.partition(".")[0] for path in run(scale=[2, 1]).computed}
+    assert new == {"scale-2_0", "summary"}
+
+
+def test_a_file_counts_by_its_numbers(run, tmp_path):
+    weights = tmp_path / "weights.txt"
+    weights.write_text("1\n2\n")
+    before = run(weights=weights)
+    weights.write_text("# the same\n1.0\n2.0\n")
+    assert run(weights=weights).computed == []
+    weights.write_text("2\n4\n")
+    after = run(weights=weights)
+    assert after.records["summary"]["largest"] == 2 * before.records["summary"]["largest"]
+
+
+def test_changed_code_recomputes(run, tmp_path, monkeypatch):
+    import toy_task
+
+    shutil.copy(toy_task.__file__, tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "toy_task")
+    everything = len(run().computed)
+    assert run().computed == []
+    with (tmp_path / "toy_task.py").open("a") as file:
+        file.write("CHANGED = True\n")
+    assert len(run().computed) == everything
+
+
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.999])
+def test_a_truncated_file_is_computed_again(run, kept):
+    first = run()
+    path = first.computed[1]
+    os.truncate(path, int(kept * path.stat().st_size))
+    second = run()
+    assert second.computed == [path]
+    pd.testing.assert_frame_equal(second.tables["draws"], first.tables["draws"])
+
+
+def test_a_changed_number_is_named_and_then_computed_again(run):
+    path = run().computed[1]
+    with h5py.File(path, "r+") as file:
+        file["record/mean"][0] += 1e-9
+    with pytest.raises(InputError, match=f"{path.name} is damaged"):
+        run()
+    assert run().computed == [path]
+
+
+def test_a_file_holds_its_record_inputs_and_versions(tmp_path):
+    record = {
+        "z/σ %": np.arange(6.0).reshape(2, 3).T,
+        "names": np.array([["δ³", ""]]),
+        "one": np.array("word"),
+        "flag": np.array(True),
+        "none": np.zeros((0, 2), np.complex64),
+        "no names": np.array([], dtype=str),
+    }
+    job = Job("a", "m:f", {"box": 2000, "power": {"k": np.arange(3.0)}}, ())
+    store.write_batch(tmp_path / "a.h5", job, record, {})
+    loaded = store.read_record(tmp_path / "a.h5")
+    assert list(loaded) == list(record)
+    for name, values in record.items():
+        np.testing.assert_array_equal(loaded[name], values, strict=True)
+    with h5py.File(tmp_path / "a.h5") as file:
+        inputs = json.loads(file["inputs/json"][()])
+        assert inputs["box"] == 2000
+        assert file["inputs"][inputs["power"]["k"]["dataset"]][:].tolist() == [0, 1, 2]
+        assert file.attrs["format_version"] == 1
+        assert json.loads(file.attrs["versions"])["numpy"] == np.__version__
+
+
+def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    write_whole(tmp_path / "a.csv", "old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match=r"a\.csv: No space left"):
+        write_whole(tmp_path / "a.csv", "new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
