@@ -1,0 +1,36 @@
+"""Parameter bias beyond the Fisher approximation, checked against the true model.
+
+After Šarčević et al., "Non-Gaussian Parameter Bias: Formalism and Validation". Start with
+``Forecast(model, parameters, covariance).shift(template)``.
+"""
+
+from fieldshift.dali.bias import Bias
+from fieldshift.dali.derivatives import Derivatives
+from fieldshift.dali.distances import fisher_distance, fractional_error
+from fieldshift.dali.expansion import Expansion
+from fieldshift.dali.forecast import Forecast
+from fieldshift.dali.model import Model
+from fieldshift.dali.parameters import GaussianPrior, Parameter
+from fieldshift.dali.posterior import NoAnswer
+from fieldshift.dali.requirement import Requirement
+from fieldshift.dali.shifts import Approximation, Estimate, Shift
+from fieldshift.dali.systematics import Contaminated, Sum
+
+__all__ = [
+    "Approximation",
+    "Bias",
+    "Contaminated",
+    "Derivatives",
+    "Estimate",
+    "Expansion",
+    "Forecast",
+    "GaussianPrior",
+    "Model",
+    "NoAnswer",
+    "Parameter",
+    "Requirement",
+    "Shift",
+    "Sum",
+    "fisher_distance",
+    "fractional_error",
+]

@@ -1,0 +1,100 @@
+"""Covariance matrices: their checks, and the whitening that turns χ² into a sum of squares."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import lapack
+
+from fieldshift.errors import InputError
+
+__all__ = ["Whitening", "checked_covariance", "hartlap_factor"]
+
+ASYMMETRY = 1e-5
+"""In the correlation matrix: more than single precision or six printed digits can explain."""
+
+
+def checked_covariance(values: ArrayLike, *, rounding: np.ndarray | float = 0) -> np.ndarray:
+    """A vector of positive variances or a symmetric positive definite matrix, or an error.
+
+    ``rounding`` is how far each entry may be from its mirror image because it was printed.
+    """
+    covariance = np.atleast_1d(np.asarray(values, dtype=float))
+    if covariance.ndim > 2 or len(set(covariance.shape)) > 1 or not covariance.size:
+        raise InputError(f"the covariance has the shape {covariance.shape}, which is not square")
+    if not np.isfinite(covariance).all():
+        raise InputError("the covariance holds a NaN or an infinity")
+    variances = covariance if covariance.ndim == 1 else np.diag(covariance)
+    if variances.min() <= 0:
+        row = variances.argmin()
+        raise InputError(
+            f"the covariance is not positive definite: variance {row + 1} is {variances[row]:g}"
+        )
+    if covariance.ndim == 1 or np.count_nonzero(covariance) == len(covariance):
+        return variances.copy()
+    scale = np.sqrt(variances)
+    excess = np.abs(covariance - covariance.T) - ASYMMETRY * np.outer(scale, scale) - rounding
+    if excess.max() > 0:
+        i, j = np.unravel_index(excess.argmax(), excess.shape)
+        raise InputError(
+            f"the covariance is not symmetric: row {i + 1}, column {j + 1} is "
+            f"{covariance[i, j]:g}, but row {j + 1}, column {i + 1} is {covariance[j, i]:g}"
+        )
+    covariance = (covariance + covariance.T) / 2
+    _correlation_factor(covariance, scale)
+    return covariance
+
+
+def hartlap_factor(simulations: int, size: int) -> float:
+    """(N − n − 2)/(N − 1), which unbiases the inverse of a covariance from N simulations."""
+    if simulations <= size + 2:
+        raise InputError(
+            f"a covariance of {size} data points needs more than {size + 2} simulations, "
+            f"not {simulations}"
+        )
+    return (simulations - size - 2) / (simulations - 1)
+
+
+class Whitening:
+    """The linear map W with WᵀW = C⁻¹, on the data points that a scale cut keeps."""
+
+    def __init__(
+        self,
+        covariance: np.ndarray,
+        *,
+        keep: ArrayLike | None = None,
+        simulations: int | None = None,
+    ) -> None:
+        self.size = len(covariance)
+        self._kept: np.ndarray | slice = slice(None)
+        if keep is not None:
+            self._kept = kept = np.unique(np.arange(self.size)[np.asarray(keep)])
+            covariance = covariance[np.ix_(*[kept] * covariance.ndim)]
+        self.rows = len(covariance)
+        factor = 1 if simulations is None else hartlap_factor(simulations, self.rows)
+        scale = np.sqrt(covariance if covariance.ndim == 1 else np.diag(covariance))
+        self._weights = np.sqrt(factor) / scale
+        self._mixing = None
+        if covariance.ndim == 2:
+            self._mixing = lapack.dtrtri(_correlation_factor(covariance, scale), lower=1)[0].T
+
+    @property
+    def flops(self) -> int:
+        """The cost of whitening one vector."""
+        return self.rows if self._mixing is None else 2 * self.rows**2
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        """Whiten along the last axis."""
+        scaled = vectors[..., self._kept] * self._weights
+        return scaled if self._mixing is None else scaled @ self._mixing
+
+
+def _correlation_factor(covariance: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    factor, failed_row = lapack.dpotrf(covariance / np.outer(scale, scale), lower=1, clean=1)
+    # A singular matrix can pass by rounding alone.
+    if not failed_row and np.diag(factor).min() < 3e-7:
+        failed_row = np.diag(factor).argmin() + 1
+    if failed_row:
+        raise InputError(
+            f"the covariance is not positive definite: given the rows before it, row {failed_row} "
+            "has no variance left"
+        )
+    return factor

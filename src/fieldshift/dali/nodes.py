@@ -1,0 +1,84 @@
+"""Weighted points that stand for a posterior, and averages over them with their errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri
+
+from fieldshift.dali.posterior import NoAnswer, Posterior
+
+__all__ = ["Nodes", "failure_note", "normalized", "sobol"]
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    offsets: np.ndarray
+    weights: np.ndarray
+    """(1 + variants, points), each row of sum 1. The first is the rule; the others test it."""
+    spread: float
+    """A result's variance is this times the sum of its variants' squared distances from it."""
+    method: str
+    note: str = ""
+
+    @classmethod
+    def of_groups(
+        cls, offsets: np.ndarray, weights: np.ndarray, groups: np.ndarray, method: str
+    ) -> "Nodes":
+        """Samples in independent groups, whose variants are those of the jackknife."""
+        count = int(groups.max()) + 1
+        rows = weights * (groups != np.arange(-1, count)[:, None])
+        totals = np.maximum(rows.sum(axis=1, keepdims=True), 1e-300)
+        return cls(offsets, rows / totals, (count - 1) / count, method)
+
+    def estimate(self, variants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The value and the standard error of a result that has one row for each of ``weights``."""
+        return variants[0], np.sqrt(self.spread * ((variants[1:] - variants[0]) ** 2).sum(axis=0))
+
+    def average(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of values (points, columns), and its standard error."""
+        return self.estimate(self.weights @ values)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        centred = self.offsets - self.weights[0] @ self.offsets
+        return centred.T * self.weights[0] @ centred
+
+    @property
+    def precision(self) -> float:
+        """The largest error of a parameter's mean, in posterior standard deviations."""
+        width = np.sqrt(np.diag(self.covariance))
+        return float((self.average(self.offsets)[1] / width).max()) if width.all() else np.inf
+
+    def resample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Some of the points, and how often each is taken in ``count`` evenly spaced draws."""
+        taken = np.diff(np.floor(count * np.cumsum(self.weights[0]) + 0.5), prepend=0)
+        return self.offsets[taken > 0], taken[taken > 0]
+
+
+def normalized(log_weights: np.ndarray) -> np.ndarray:
+    """Weights of sum 1; zero where the logarithm is NaN."""
+    log_weights = np.where(np.isnan(log_weights), -np.inf, log_weights)
+    if not np.isfinite(log_weights).any():
+        raise NoAnswer("no point that was tried is allowed; widen the bounds or the constraints")
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
+def failure_note(posterior: Posterior, nodes: Nodes, failed: np.ndarray) -> str:
+    """Points at which the model failed count as excluded, but only if they are far out."""
+    if not len(failed):
+        return ""
+    centred = failed - nodes.average(nodes.offsets)[0]
+    radii = np.linalg.solve(np.linalg.cholesky(nodes.covariance), centred.T) ** 2
+    posterior.predict(failed[None, radii.sum(axis=0).argmin()])
+    if radii.sum(axis=0).min() < chdtri(posterior.space.size, 1e-3):
+        raise NoAnswer(f"{posterior.failure()}, inside the posterior; set bounds that exclude it")
+    return f"{posterior.failure()}; such points, all far in the tails, count as excluded"
+
+
+def sobol(size: int, count: int, seed: int | np.random.Generator) -> np.ndarray:
+    """At least ``count`` scrambled Sobol points, strictly inside the unit cube."""
+    from scipy.stats.qmc import Sobol  # slow to import, and not every job needs it
+
+    exponent = int(np.ceil(np.log2(max(count, 1))))
+    return Sobol(size, seed=seed).random_base2(exponent) + 2.0**-32

@@ -1,0 +1,205 @@
+"""The parameters of a forecast, and all that is known of them before the data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fieldshift.dali.covariance import Whitening, checked_covariance
+from fieldshift.dali.formulas import Formula, parse_constraint, parse_formula
+from fieldshift.errors import InputError
+
+__all__ = ["MAX_PARAMETERS", "GaussianPrior", "Parameter", "ParameterSpace"]
+
+MAX_PARAMETERS = 50
+"""Free parameters. The third derivatives of 50 take 45,000 model calls."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One argument of the model. ``prior_sigma`` is a Gaussian prior about the fiducial value."""
+
+    fiducial: float
+    bounds: tuple[float | None, float | None] = (None, None)
+    prior_sigma: float | None = None
+    step: float | None = None
+    """Of the finite differences; by default it is chosen from the model's curvature and noise."""
+    fixed: bool = False
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        lower, upper = self.bounds
+        return -np.inf if lower is None else lower, np.inf if upper is None else upper
+
+
+@dataclass(frozen=True)
+class GaussianPrior:
+    """A correlated prior about the fiducial point, such as Planck's.
+
+    It is marginalized over names that the forecast lacks, and conditioned on fixed parameters.
+    """
+
+    names: Sequence[str]
+    covariance: ArrayLike
+
+
+class ParameterSpace:
+    """Names, bounds, priors and constraints. Points in it are offsets δ = θ − θ₀, one a row."""
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Parameter | float],
+        *,
+        priors: Sequence[GaussianPrior] = (),
+        constraints: Sequence[str] = (),
+        derived: Mapping[str, str] | None = None,
+    ) -> None:
+        every = {k: v if isinstance(v, Parameter) else Parameter(v) for k, v in parameters.items()}
+        for name, parameter in every.items():
+            _check(name, parameter)
+        free = {name: parameter for name, parameter in every.items() if not parameter.fixed}
+        if not 0 < len(free) <= MAX_PARAMETERS:
+            raise InputError(
+                f"a forecast takes 1 to {MAX_PARAMETERS} free parameters, not {len(free)}"
+            )
+        self.argument_names = tuple(every)
+        self.names = tuple(free)
+        self.size = len(free)
+        self._is_free = np.array([name in free for name in every])
+        self._centre = np.array([parameter.fiducial for parameter in every.values()], dtype=float)
+        self._limits = np.array([parameter.limits for parameter in every.values()], dtype=float).T
+        self.fiducial = self._centre[self._is_free]
+        self.lower, self.upper = self._limits[:, self._is_free] - self.fiducial
+        self.steps = np.array([parameter.step or np.nan for parameter in free.values()])
+
+        derived = dict(derived or {})
+        if both := [name for name in derived if name in every]:
+            raise InputError(f"{both[0]!r} is both a parameter and a derived parameter")
+        self.reported_names = (*free, *derived)
+        """The free parameters, then the derived ones."""
+        self._derived: list[Formula] = []
+        known = [*every]
+        for name, text in derived.items():
+            self._derived.append(parse_formula(text, known))
+            known.append(name)
+        pairs = [(text, part) for text in constraints for part in parse_constraint(text, known)]
+        self.constraints = tuple(text for text, _ in pairs)
+        self._excesses = [excess for _, excess in pairs]
+        self._check_fiducial()
+
+        singles = [
+            GaussianPrior([name], [parameter.prior_sigma**2])
+            for name, parameter in free.items()
+            if parameter.prior_sigma
+        ]
+        rows = [self._prior_rows(prior) for prior in (*singles, *priors)]
+        self.prior = np.concatenate([np.zeros((self.size, 0)), *rows], axis=1)
+        """P of shape (parameters, rows), such that the Gaussian priors add |δP|² to χ²."""
+
+    def arguments(self, offsets: np.ndarray) -> np.ndarray:
+        """What the model is called with: fixed values included, and inside the bounds."""
+        return np.clip(self._unclipped(offsets), *self._limits)
+
+    def reported(self, offsets: np.ndarray) -> np.ndarray:
+        """The offsets of the free and the derived parameters from their fiducial values."""
+        if not self._derived:
+            return offsets
+        derived = self._values(np.vstack([np.zeros(self.size), offsets]))[:, len(self._centre) :]
+        return np.hstack([offsets, derived[1:] - derived[0]])
+
+    @property
+    def reported_fiducial(self) -> np.ndarray:
+        derived = self._values(np.zeros((1, self.size)))[0, len(self._centre) :]
+        return np.concatenate([self.fiducial, derived])
+
+    def excess(self, offsets: np.ndarray) -> np.ndarray:
+        """By how much each point breaks each constraint; negative where it holds."""
+        if not self._excesses:
+            return np.zeros((len(offsets), 0))
+        values = self._values(offsets)
+        with np.errstate(all="ignore"):
+            return np.column_stack([excess(values) for excess in self._excesses])
+
+    def allows(self, offsets: np.ndarray) -> np.ndarray:
+        inside = ((offsets >= self.lower) & (offsets <= self.upper)).all(axis=1)
+        return inside & (self.excess(offsets) <= 0).all(axis=1)
+
+    def walls(self, offset: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Unit normals N and distances c: a step s, in units of ``scale``, is allowed if N s ≤ c.
+
+        They are the lower bounds, the upper bounds and the constraints, linear about ``offset``.
+        """
+        probes = np.diag(1e-4 * scale)
+        slopes = (self.excess(offset + probes) - self.excess(offset - probes)).T / 2e-4
+        lengths = np.linalg.norm(slopes, axis=1) + 1e-300
+        normals = np.vstack([-np.eye(self.size), np.eye(self.size), slopes / lengths[:, None]])
+        with np.errstate(over="ignore"):
+            slack = -self.excess(offset[None])[0] / lengths
+        distances = [(offset - self.lower) / scale, (self.upper - offset) / scale, slack]
+        return normals, np.concatenate(distances)
+
+    @property
+    def wall_names(self) -> list[str]:
+        sides = [
+            f"the {side} bound of {name}" for side in ("lower", "upper") for name in self.names
+        ]
+        return sides + [f"the edge of {text}" for text in self.constraints]
+
+    def describe(self, offset: np.ndarray, *, digits: int = 4) -> str:
+        values = self.fiducial + offset
+        pairs = zip(self.names, values, strict=True)
+        return ", ".join(f"{name} = {value:.{digits}g}" for name, value in pairs)
+
+    def _unclipped(self, offsets: np.ndarray) -> np.ndarray:
+        if self._is_free.all():
+            return self._centre + offsets
+        points = np.tile(self._centre, (len(offsets), 1))
+        points[:, self._is_free] += offsets
+        return points
+
+    def _values(self, offsets: np.ndarray) -> np.ndarray:
+        values = self._unclipped(offsets)
+        with np.errstate(all="ignore"):
+            for formula in self._derived:
+                values = np.column_stack([values, formula(values)])
+        return values
+
+    def _check_fiducial(self) -> None:
+        for name, value in zip(self.reported_names, self.reported_fiducial, strict=True):
+            if not np.isfinite(value):
+                raise InputError(f"{name} is {value} at the fiducial point")
+        excesses = self.excess(np.zeros((1, self.size)))[0]
+        for text, excess in zip(self.constraints, excesses, strict=True):
+            if not excess <= 0:
+                raise InputError(f"the fiducial point breaks the constraint {text}")
+
+    def _prior_rows(self, prior: GaussianPrior) -> np.ndarray:
+        covariance, names = checked_covariance(prior.covariance), list(prior.names)
+        if not len(set(names)) == len(names) == len(covariance):
+            raise InputError(f"a prior of {len(covariance)} rows needs as many different names")
+        if derived := set(names) & set(self.reported_names[self.size :]):
+            raise InputError(
+                f"a prior names the derived parameter {derived.pop()}; make it a free parameter"
+            )
+        if not set(names) & set(self.names):
+            raise InputError(f"the prior on {', '.join(names)} names no free parameter")
+        selection = np.array([[name == free for name in names] for free in self.names], dtype=float)
+        return Whitening(covariance, keep=[name in self.argument_names for name in names])(
+            selection
+        )
+
+
+def _check(name: str, parameter: Parameter) -> None:
+    lower, upper = parameter.limits
+    if not (np.isfinite(parameter.fiducial) and lower <= parameter.fiducial <= upper):
+        raise InputError(
+            f"the fiducial {name} = {parameter.fiducial:g} is not within [{lower:g}, {upper:g}]"
+        )
+    if lower == upper and not parameter.fixed:
+        raise InputError(f"the bounds of {name} leave it no room; make it a fixed parameter")
+    for key, value in (("prior_sigma", parameter.prior_sigma), ("step", parameter.step)):
+        if value is not None and not 0 < value < np.inf:
+            raise InputError(f"the {key} of {name} must be positive, not {value:g}")
+    if parameter.step and 8 * parameter.step > upper - lower:
+        raise InputError(f"the step of {name} must be at most 1/8 of the width of its bounds")

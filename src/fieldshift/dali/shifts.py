@@ -1,0 +1,78 @@
+"""What a forecast returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+__all__ = ["RELIABLE", "Approximation", "Estimate", "Shift"]
+
+RELIABLE = 0.1
+"""An approximation is reliable within this many σ of the checked answer, in every parameter."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A result for the free, then the derived parameters. NaN if there is none: see ``note``."""
+
+    value: np.ndarray
+    error: np.ndarray
+    """The numerical standard error; NaN for a closed form."""
+    method: str = ""
+    note: str = ""
+
+    @classmethod
+    def missing(cls, size: int, note: str) -> "Estimate":
+        return cls(np.full(size, np.nan), np.full(size, np.nan), note=note)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        error = np.hypot(self.error, other.error)
+        return Estimate(self.value - other.value, error, self.method, self.note or other.note)
+
+
+@dataclass(frozen=True)
+class Approximation:
+    value: np.ndarray
+    error: np.ndarray
+    distance: float
+    """From the checked answer, in σ, for the parameter that is furthest off."""
+    fisher_distance: float
+    """From the checked answer, Eq. 30."""
+
+    @property
+    def reliable(self) -> bool:
+        return bool(self.distance <= RELIABLE)
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The checked shift of one estimator: inferred minus true, for each of ``names``."""
+
+    names: tuple[str, ...]
+    value: np.ndarray
+    """NaN where the check could not succeed, and then ``note`` says why."""
+    error: np.ndarray
+    sigma: np.ndarray
+    """The marginal Fisher errors at the fiducial point."""
+    method: str
+    note: str
+    d_data: float
+    """The size of the mismatch, √(ΔmᵀC⁻¹Δm)."""
+    chi2: float
+    """What is left of d_data² at the maximum, priors included."""
+    calls: int
+    """The model calls that this check added."""
+    approximations: Mapping[str, Approximation] = field(default_factory=dict)
+
+    @property
+    def in_sigma(self) -> np.ndarray:
+        return self.value / self.sigma
+
+    def __getitem__(self, name: str) -> float:
+        return float(dict(zip(self.names, self.value, strict=True))[name])
+
+    def __str__(self) -> str:
+        width = max(map(len, self.names))
+        rows = zip(self.names, self.value, self.error, self.in_sigma, strict=True)
+        lines = [f"{n:<{width}}  {v:+.5g} ± {e:.1g}  ({s:+.3f}σ)" for n, v, e, s in rows]
+        return "\n".join([*(lines if self.method else []), self.note]).strip()
