@@ -33,6 +33,9 @@ REFUSED = {
     "1,2\n3,\n5,6\n": "line 2: .*empty",
     "1;1,234\n2;5,678\n": "line 1: the comma in 1,234",
     "1;1,234.5\n2;0.5\n": "line 1: the comma in 1,234.5",
+    "#N/A,2\n3,4\n5,6\n": "line 1: .*NaN",
+    "1;1 234.5;7\n2;2 345.6;8\n": "line 1: .*no number",
+    "1 2\n3 4\nthe very end\n": "line 3: has 3 values",
     "0,05\n1,5\n": "one number or two",
 }
 

@@ -16,6 +16,8 @@ __all__ = ["TextTable", "read_table", "read_text"]
 COMMENT_MARKS = ("#", "%", "!", "//")
 # Fortran writes 1.5D-04, and drops the letter when the exponent has three digits.
 FORTRAN = re.compile(r"(?<=[\d.])(?:[dD](?=[+-]?\d+$)|(?=[+-]\d{3}$))")
+SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|NULL|NUM|REF|VALUE)!|NAME\?)")
+GROUPED_DIGITS = re.compile(r"[+-]?\d[\d\s.,']*")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -81,27 +83,28 @@ def read_table(path: Path | str, *, ragged: bool = False) -> TextTable:
     if path.suffix == ".npy":
         return _read_array(path)
     comments, lines, body = _split_comments(read_text(path))
-    if not body:
-        raise InputError(f"{path}: holds no numbers")
-    separator = _separator(body[-1])
-    start = next((i for i, row in enumerate(body) if not _is_title(row, separator, body)), None)
+    sample = next((row for row in reversed(body) if re.search(r"\d", row)), "")
+    separator = _separator(sample)
+    start = next((i for i, row in enumerate(body) if not _is_title(row, separator, sample)), None)
     if start is None:
-        raise InputError(f"{path}: holds no numbers; save it as plain text in UTF-8")
+        raise InputError(f"{path}: holds no numbers, as plain text in UTF-8")
     titles = comments | dict(zip(lines[:start], body[:start], strict=True))
     heading = body[start - 1] if start else titles.get(lines[0] - 1, "")
     lines, body = lines[start:], body[start:]
     header = "\n".join(titles[line] for line in sorted(titles))
 
-    try:
-        # Most files are plain numbers, which NumPy reads ten times faster.
-        numbers = np.loadtxt(body, delimiter=separator, comments=None, ndmin=2)
-        rows, numeric = [], np.ones(numbers.shape[1], bool)
-    except ValueError:
+    numbers, rows = _plain_numbers(body, separator), []
+    if numbers is None:
         rows = [_cells(row, separator) for row in body]
         if ragged and len({len(row) for row in rows}) > 1:
             lines = [line for line, row in zip(lines, rows, strict=True) for cell in row if cell]
-            rows, heading = [[cell] for row in rows for cell in row if cell], ""
+            cells, heading = [cell for row in rows for cell in row if cell], ""
+            numbers = _plain_numbers(cells, ";")
+            rows = [[cell] for cell in cells] if numbers is None else []
+    if numbers is None:
         numbers, numeric = _parse(rows, path, lines)
+    else:
+        numeric = np.ones(numbers.shape[1], bool)
     if separator == "," and all(re.fullmatch(r"[+-]?\d+,\d+", row) for row in body):
         _refuse_decimal_commas("\n".join(body), path)
 
@@ -132,7 +135,8 @@ def _read_array(path: Path) -> TextTable:
 def _split_comments(text: str) -> tuple[dict[int, str], list[int], list[str]]:
     """The comment lines by number, then the numbers and the contents of the other lines."""
     comments, lines, body = {}, [], []
-    for line, row in enumerate(text.replace("\N{MINUS SIGN}", "-").split("\n"), 1):
+    text = SPREADSHEET_ERROR.sub("nan", text).replace("\N{MINUS SIGN}", "-")
+    for line, row in enumerate(text.split("\n"), 1):
         if row.lstrip(' \t"').startswith(COMMENT_MARKS):
             comments[line] = row.strip()
         elif (row := row.partition("#")[0]).strip(' \t,;"\N{NO-BREAK SPACE}'):
@@ -172,16 +176,23 @@ def _number(cell: str) -> float | None:
     return None
 
 
-def _is_title(row: str, separator: str | None, body: list[str]) -> bool:
+def _is_title(row: str, separator: str | None, sample: str) -> bool:
     """Whether a line above the data is words, as opposed to a damaged row of data."""
     cells = _cells(row, separator)
     found = [_number(cell) is not None for cell in cells]
     counts_columns = cells == ["", *map(str, range(len(cells) - 1))]
     # A sentence may hold a number, but not where the rows of data have their first.
-    data = [_number(cell) is not None for cell in _cells(body[-1], separator)]
+    data = [_number(cell) is not None for cell in _cells(sample, separator)]
     first = data.index(True) if any(data) else 0
     sentence = len(found) != len(data) and not any(found[: first + 1])
     return not any(found) or counts_columns or sentence
+
+
+def _plain_numbers(body: list[str], separator: str | None) -> np.ndarray | None:
+    """Most files hold nothing else, and NumPy reads those twenty times faster."""
+    with suppress(ValueError):
+        return np.loadtxt(body, delimiter=separator, comments=None, ndmin=2)
+    return None
 
 
 def _parse(rows: list[list[str]], path: Path, lines: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -194,6 +205,8 @@ def _parse(rows: list[list[str]], path: Path, lines: list[int]) -> tuple[np.ndar
             )
     parsed = [[_number(cell) for cell in row] for row in rows]
     found = np.array([[value is not None for value in row] for row in parsed])
+    for i, j in np.argwhere(~found):  # 1 234,5 is a damaged number, and not a label to pass over
+        found[i, j] = bool(GROUPED_DIGITS.fullmatch(rows[i][j]))
     numeric = found.any(axis=0) & (2 * found.sum(axis=0) >= (np.array(rows) != "").sum(axis=0))
     cells = [
         (line, cell)
