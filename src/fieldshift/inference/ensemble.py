@@ -21,8 +21,8 @@ from fieldshift.quadrature import connected_terms, linear_response, radial_rule
 __all__ = ["LatticeTerms", "lattice_expressions", "lattice_fisher", "quadrature_fisher"]
 
 PROBE_STREAM = 1
-REPLICATES = 16
-POINTS = 2**14
+REPLICATES = 8
+POINTS = 85_000
 
 
 def lattice_expressions(operators: Operators, *, jacobian: bool) -> list[Expression]:
@@ -117,9 +117,9 @@ def quadrature_fisher(
     points: int = POINTS,
     seed: int = 1,
 ) -> FisherMatrix:
-    """A in infinite volume, times box³, from independent scrambles of ``points`` Sobol points.
+    """A in infinite volume, times box³, from several random shifts of a rule with ``points`` points.
 
-    ``noise`` is the shot noise 1/n in (Mpc/h)³. ``points`` is a power of two.
+    ``noise`` is the shot noise 1/n in (Mpc/h)³.
     """
     if reason := why_unsupported("quadrature", operators, subtract, noise):
         raise InputError(reason)

@@ -16,7 +16,7 @@ from fieldshift.lattice.caches import row_transform
 from fieldshift.lattice.grid import Grid, flat
 from fieldshift.lattice.lanes import RUN, TILE
 from fieldshift.lattice.planner import Line, Spectrum, Stage, line_of
-from fieldshift.lattice.products import ONE, factorized
+from fieldshift.operators.horner import ONE, factorized
 from fieldshift.lattice.sphere import Sphere, round_up
 
 __all__ = ["PlaneSweep"]

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from fieldshift.operators import Expression
-from fieldshift.quadrature.integrals import Spectrum, radial_rule
+from fieldshift.quadrature.integrals import Spectrum
 from fieldshift.quadrature.kernels import Kernels
+from fieldshift.quadrature.rules import radial_rule
 
 __all__ = ["linear_response"]
 

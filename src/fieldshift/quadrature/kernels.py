@@ -7,7 +7,8 @@ from math import factorial
 
 import numpy as np
 
-from fieldshift.operators.expression import Atom, Expression, Monomial
+from fieldshift.operators.expression import Atom, Expression
+from fieldshift.operators.horner import ONE, Operand, factorized
 
 __all__ = ["Kernels", "dependent_operators", "is_isotropic"]
 
@@ -22,64 +23,72 @@ class Kernels:
     is kept, and it is shared between all expressions and choices of legs.
     """
 
-    def __init__(self, momenta: np.ndarray) -> None:
-        self._momenta = momenta
-        self._parts: dict[tuple[Monomial | Expression, Legs], np.ndarray] = {}
-        self._sums: dict[Legs, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+    def __init__(self, momenta: np.ndarray, dtype: type = float) -> None:
+        self._momenta, self._dtype = momenta, dtype
+        self._parts: dict[tuple[Operand, Legs], np.ndarray] = {}
+        self._filters: dict[Legs, np.ndarray] = {}
 
     def __call__(self, expressions: Iterable[Expression], legs: Legs | None = None) -> np.ndarray:
         """(expressions, points): each one's kernel at the chosen legs, by default all."""
         legs = legs or tuple(range(len(self._momenta)))
-        return np.array([self._sum(each, legs) for each in expressions]) / factorial(len(legs))
+        return np.array([self._part(each, legs) for each in expressions]) / factorial(len(legs))
+
+    def _part(self, operand: Operand, legs: Legs) -> np.ndarray:
+        part = self._parts.get((operand, legs))
+        if part is None:
+            part = (
+                self._atom(operand, legs) if isinstance(operand, Atom) else self._sum(operand, legs)
+            )
+            self._parts[operand, legs] = part
+        return part
 
     def _sum(self, expression: Expression, legs: Legs) -> np.ndarray:
-        if (expression, legs) not in self._parts:
-            value = np.zeros(self._momenta.shape[2:])
-            for monomial, coefficient in expression.terms:
-                value += float(coefficient) * self._product(monomial, legs)
-            self._parts[expression, legs] = value
-        return self._parts[expression, legs]
-
-    def _product(self, monomial: Monomial, legs: Legs) -> np.ndarray:
-        if (monomial, legs) not in self._parts:
-            first, rest = monomial[:1], monomial[1:]
-            if rest:
-                ways = (
-                    self._product(first, own)
-                    * self._product(rest, tuple(leg for leg in legs if leg not in own))
-                    for own in combinations(legs, first[0].order)
-                )
-                value = next(ways)
-                for way in ways:
-                    value += way
-                if _is_odd(first) and _is_odd(rest):
-                    np.negative(value, out=value)
-            else:
-                value = self._atom(first[0], legs)
-            self._parts[monomial, legs] = value
-        return self._parts[monomial, legs]
+        value = np.zeros(self._momenta.shape[2:], self._dtype)
+        for coefficient, first, second in _steps(expression):
+            if second is ONE:
+                value += coefficient * self._part(first, legs)
+                continue
+            (own, rest), *other_ways = _splits(legs, first.order)
+            product = self._part(first, own) * self._part(second, rest)
+            for own, rest in other_ways:
+                product += self._part(first, own) * self._part(second, rest)
+            product *= coefficient
+            value += product
+        return value
 
     def _atom(self, atom: Atom, legs: Legs) -> np.ndarray:
-        if legs not in self._sums:
+        if legs not in self._filters:
             k = self._momenta[list(legs)].sum(axis=0)
-            k2 = (k**2).sum(axis=0)
-            self._sums[legs] = k, (k2 > 0).astype(float), -1 / np.where(k2 > 0, k2, 1)
-        k, value, inverse_laplacian = self._sums[legs]
-        for factor, power in zip((*k, inverse_laplacian), atom.filter, strict=True):
+            k2 = np.einsum("i...,i...", k, k)
+            self._filters[legs] = np.array([*k, -1 / np.where(k2, k2, 1), k2 > 0], self._dtype)
+        *factors, value = self._filters[legs]
+        for factor, power in zip(factors, atom.filter, strict=True):
             for _ in range(power):
                 value = value * factor
         factors_of_i = atom.filter.derivatives
         if isinstance(atom.source, Expression):
-            value = value * self._sum(atom.source, legs)
-            factors_of_i += _is_odd(atom.source.terms[0][0])
+            value = value * self._part(atom.source, legs)
+            factors_of_i += _is_odd(atom.source)
         return -value if factors_of_i % 4 >= 2 else value
 
 
 @cache
-def _is_odd(monomial: Monomial) -> bool:
-    sources = [atom.source for atom in monomial if isinstance(atom.source, Expression)]
-    derivatives = sum(atom.filter.derivatives for atom in monomial)
-    return (derivatives + sum(_is_odd(source.terms[0][0]) for source in sources)) % 2 == 1
+def _steps(expression: Expression) -> list[tuple[float, Operand, Operand]]:
+    """Its Horner form, with the sign from any two factors of i."""
+    steps = factorized([expression])[expression]
+    return [(-c if _is_odd(a) and _is_odd(b) else c, a, b) for c, a, b in steps]
+
+
+@cache
+def _splits(legs: Legs, count: int) -> list[tuple[Legs, Legs]]:
+    return [(own, tuple(sorted({*legs} - {*own}))) for own in combinations(legs, count)]
+
+
+@cache
+def _is_odd(operand: Operand | str) -> bool:
+    if isinstance(operand, Atom):
+        return (operand.filter.derivatives + _is_odd(operand.source)) % 2 == 1
+    return isinstance(operand, Expression) and sum(map(_is_odd, operand.terms[0][0])) % 2 == 1
 
 
 def _generic_momenta(order: int, count: int) -> np.ndarray:

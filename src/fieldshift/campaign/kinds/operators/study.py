@@ -41,7 +41,7 @@ class OperatorsStudy(FieldStudy):
     methods: Annotated[list[Method], AsList, Field(min_length=1)] | None = None
     jacobian: bool = True
     noise: NonNegativeFloat = 0
-    points: Annotated[int, Field(ge=64, le=2**26)] = POINTS
+    points: Annotated[int, Field(ge=64, le=10**7)] = POINTS
     beside_published: bool = False
 
     @cached_property
@@ -96,7 +96,7 @@ class OperatorsStudy(FieldStudy):
         )
 
     def _quadrature_job(self, cutoff: float) -> Job:
-        points = 1 << (self.points - 1).bit_length()
+        points = self.points
         inputs = self.inputs(cutoff, self.operators)
         del inputs["precision"]
         inputs |= {"jacobian": self.jacobian, "noise": self.noise / self.b1**2, "points": points}

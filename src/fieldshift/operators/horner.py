@@ -1,11 +1,11 @@
-"""Polynomials as a short list of sums of c·a·b, the one instruction of the product kernel."""
+"""Polynomials as a short list of sums of c·a·b, which is how they are evaluated."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from fieldshift.operators.expression import Atom, Expression
 
-__all__ = ["ONE", "Sums", "factorized"]
+__all__ = ["ONE", "Operand", "factorized"]
 
 ONE = Expression.of(1)
 
