@@ -55,7 +55,8 @@ def plan_studies(config: Config, *, afresh: bool = False) -> list[StudyPlan]:
 
 def presenting_code(study: Study, kind: str) -> list[str]:
     """The code that turns a study's records into its tables and figures."""
-    return [*kind_modules(kind), *study.code, *SHARED_CODE]
+    classes = [base.__module__ for base in type(study).__mro__ if issubclass(base, Study)]
+    return [*kind_modules(kind), *classes, *study.code, *SHARED_CODE]
 
 
 def check_machine(plan: StudyPlan, machine: Machine, *, needs_mpi: bool) -> list[str]:
