@@ -9,7 +9,7 @@ import numpy as np
 
 from fieldshift.dali.approximations import METHODS, closed_form, response
 from fieldshift.dali.chains import Chain, run_chain
-from fieldshift.dali.distances import fisher_distance, hellinger_squared
+from fieldshift.dali.distances import hellinger_squared
 from fieldshift.dali.formulas import find_name
 from fieldshift.dali.grid import local_covariance
 from fieldshift.dali.nodes import Nodes
@@ -45,7 +45,11 @@ class Bias:
         checked, chi2 = Estimate.missing(len(forecast.names), ""), np.nan
         try:
             chi2 = self.true.maximum(amplitude).chi2
-            checked = self._mean_shift(amplitude) if estimator == "mean" else self._map(amplitude)
+            checked = (
+                self._mean_shift(amplitude)
+                if estimator == "mean"
+                else self._maximum(self.true, amplitude)
+            )
             notes = [checked.note, *self._remarks(amplitude, estimator)]
         except NoAnswer as failure:
             notes = [str(failure)]
@@ -61,7 +65,10 @@ class Bias:
             d_data=self.d_data(amplitude),
             chi2=chi2,
             calls=forecast.checking_calls - before,
-            approximations={m: self.compare(each, checked.value) for m, each in estimates.items()},
+            approximations={
+                m: Approximation.of(each, checked.value, forecast.sigma, forecast.fisher)
+                for m, each in estimates.items()
+            },
         )
 
     def approximate(
@@ -88,12 +95,6 @@ class Bias:
             return self.mean(amplitude, true=False) - unbiased
         except NoAnswer as failure:
             return Estimate.missing(len(forecast.names), str(failure))
-
-    def compare(self, estimate: Estimate, checked: np.ndarray) -> Approximation:
-        miss, forecast = estimate.value - checked, self.forecast
-        joint = fisher_distance(miss[: forecast.space.size], forecast.fisher)
-        distance = np.abs(miss / forecast.sigma).max()
-        return Approximation(estimate.value, estimate.error, float(distance), float(joint))
 
     def mean(self, amplitude: float = 1, *, true: bool = True) -> Estimate:
         """The posterior mean less the fiducial point, which need not vanish at amplitude 0."""
@@ -161,9 +162,6 @@ class Bias:
             note = "; ".join(filter(None, [found.note, *remarks]))
             results.append(Requirement(found.amplitude, found.error, found.parameter, note))
         return results[0], results[1]
-
-    def _map(self, amplitude: float) -> Estimate:
-        return self._maximum(self.true, amplitude)
 
     def _maximum(self, solver: Solver, amplitude: float) -> Estimate:
         found, gradients = solver.maximum(amplitude), self.forecast.gradients

@@ -12,11 +12,8 @@ ASYMMETRY = 1e-5
 """In the correlation matrix: more than single precision or six printed digits can explain."""
 
 
-def checked_covariance(values: ArrayLike, *, rounding: np.ndarray | float = 0) -> np.ndarray:
-    """A vector of positive variances or a symmetric positive definite matrix, or an error.
-
-    ``rounding`` is how far each entry may be from its mirror image because it was printed.
-    """
+def checked_covariance(values: ArrayLike) -> np.ndarray:
+    """A vector of positive variances or a symmetric positive definite matrix, or an error."""
     covariance = np.atleast_1d(np.asarray(values, dtype=float))
     if covariance.ndim > 2 or len(set(covariance.shape)) > 1 or not covariance.size:
         raise InputError(f"the covariance has the shape {covariance.shape}, which is not square")
@@ -31,13 +28,7 @@ def checked_covariance(values: ArrayLike, *, rounding: np.ndarray | float = 0) -
     if covariance.ndim == 1 or np.count_nonzero(covariance) == len(covariance):
         return variances.copy()
     scale = np.sqrt(variances)
-    excess = np.abs(covariance - covariance.T) - ASYMMETRY * np.outer(scale, scale) - rounding
-    if excess.max() > 0:
-        i, j = np.unravel_index(excess.argmax(), excess.shape)
-        raise InputError(
-            f"the covariance is not symmetric: row {i + 1}, column {j + 1} is "
-            f"{covariance[i, j]:g}, but row {j + 1}, column {i + 1} is {covariance[j, i]:g}"
-        )
+    _refuse_asymmetry(covariance, scale)
     covariance = (covariance + covariance.T) / 2
     _correlation_factor(covariance, scale)
     return covariance
@@ -85,6 +76,22 @@ class Whitening:
         """Whiten along the last axis."""
         scaled = vectors[..., self._kept] * self._weights
         return scaled if self._mixing is None else scaled @ self._mixing
+
+
+def _refuse_asymmetry(covariance: np.ndarray, scale: np.ndarray) -> None:
+    """Mirrored entries may differ by one in their last printed digit, if that is little."""
+    rows, columns = np.nonzero(covariance - covariance.T > ASYMMETRY * np.outer(scale, scale))
+    pairs = np.array([covariance[rows, columns], covariance[columns, rows]])
+    digit = 10 ** np.round(np.log10(pairs[0] - pairs[1]))
+    counts = pairs / digit
+    printed = (np.abs(counts - np.round(counts[1]) - [[1], [0]]) < 1e-6).all(axis=0)
+    wrong = np.flatnonzero(~printed | (digit > 2e-3 * scale[rows] * scale[columns]))
+    if len(wrong):
+        i, j = rows[wrong[0]], columns[wrong[0]]
+        raise InputError(
+            f"the covariance is not symmetric: row {i + 1}, column {j + 1} is "
+            f"{covariance[i, j]:g}, but row {j + 1}, column {i + 1} is {covariance[j, i]:g}"
+        )
 
 
 def _correlation_factor(covariance: np.ndarray, scale: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """A user's model, and the one place where it is called: checked, counted, cached, in parallel."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from dataclasses import dataclass
 from statistics import median
 from time import perf_counter
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +22,14 @@ BATCH = 0.2
 """Seconds of work between two looks at the cache and the progress."""
 
 
+class Cache(Protocol):
+    """A ``dict`` or a ``shelve`` file will do."""
+
+    def get(self, key: str, /) -> np.ndarray | None: ...
+
+    def __setitem__(self, key: str, values: np.ndarray, /) -> None: ...
+
+
 @dataclass(frozen=True)
 class Model:
     """``function(theta) -> prediction``, and how to call it. A bare function will do as well."""
@@ -32,7 +41,7 @@ class Model:
     """Exact derivatives at θ, of shapes (data, p), (data, p, p) and (data, p, p, p)."""
     executor: Executor | None = None
     """A pool that shares the calls of a slow model."""
-    cache: MutableMapping[str, np.ndarray] | None = None
+    cache: Cache | None = None
     """Keeps the calls for derivatives, and every call of a slow model. It is for one function."""
     progress: Callable[[int, int], None] | None = None
     """Is told (done, total) during a batch of calls."""

@@ -93,7 +93,7 @@ def polish(posterior: Posterior, offset: np.ndarray, *, escape: bool = True) -> 
 
 def _bracketed(posterior: Posterior, found: Maximum, along: np.ndarray, stride: float) -> Maximum:
     """In a valley too flat for its noise: walk each way until the slope clearly points back."""
-    sigma, path, passed = posterior.sigma, [found.offset], False
+    sigma, path, passed, lowest = posterior.sigma, [found.offset], False, found.chi2
     for direction in (along, -along):
         offset = found.offset
         for count in range(30):
@@ -107,10 +107,14 @@ def _bracketed(posterior: Posterior, found: Maximum, along: np.ndarray, stride: 
                 offset = _moved(posterior, offset, drop)
             path.append(offset)
             slope = direction @ (here.gradient - here.fisher @ drop)
-            clear = 2 * np.sqrt(along @ here.shaking @ along)
-            if slope > clear:
+            doubt = np.sqrt(along @ here.shaking @ along)
+            if slope > 3 * doubt:
                 path, passed = [offset], True
-            if slope < -clear or ahead @ direction < 1e-3:
+            # Slopes are noisier over a long way than χ² itself.
+            chi2 = np.sum((here.residual - drop @ here.slopes.first[0]) ** 2)
+            lowest = min(lowest, chi2)
+            risen = chi2 > lowest + 15 * posterior.noise * np.sqrt(lowest)
+            if slope < -2.5 * doubt or risen or ahead @ direction < 1e-3:
                 break
         else:
             raise NoAnswer(_unsettled(posterior, found.offset))

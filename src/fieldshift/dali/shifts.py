@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fieldshift.dali.distances import fisher_distance
+
 __all__ = ["RELIABLE", "Approximation", "Estimate", "Shift"]
 
 RELIABLE = 0.1
@@ -38,6 +40,15 @@ class Approximation:
     """From the checked answer, in σ, for the parameter that is furthest off."""
     fisher_distance: float
     """From the checked answer, Eq. 30."""
+
+    @classmethod
+    def of(
+        cls, estimate: Estimate, checked: np.ndarray, sigma: np.ndarray, fisher: np.ndarray
+    ) -> "Approximation":
+        miss = estimate.value - checked
+        with np.errstate(over="ignore", invalid="ignore"):
+            joint = fisher_distance(miss[: len(fisher)], fisher)
+        return cls(estimate.value, estimate.error, float(np.abs(miss / sigma).max()), float(joint))
 
     @property
     def reliable(self) -> bool:

@@ -1,0 +1,20 @@
+# A slow, slightly noisy model. Needs CAMB: `pip install camb`.
+results: results
+
+studies:
+  spectrum:
+    kind: dali
+    model: spectrum.py:log_power
+    options: {redshift: 1}
+    parameters:
+      omega_c: {fiducial: 0.12, bounds: [0.05, 0.3]}
+      A_s: {fiducial: 2.1e-9, bounds: [1.0e-9, 4.0e-9]}
+      n_s: {fiducial: 0.965, bounds: [0.8, 1.1]}
+    priors:
+      - {covariance: cmb.covmat, rename: {omegach2: omega_c, ns: n_s}}
+    covariance: variances.txt
+    systematics:
+      feedback: {function: spectrum.py:feedback}
+    amplitudes: [1]
+    check_calls: 200                    # enough for the refit; the default also seeks other maxima
+    resources: {seconds_per_call: 0.3}  # for the time that jobs ask of a cluster

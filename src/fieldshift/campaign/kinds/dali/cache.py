@@ -1,0 +1,51 @@
+"""Model calls kept on disk, so that no kill loses them and no other job repeats them."""
+
+import os
+import secrets
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+__all__ = ["DiskCache"]
+
+HEADER = struct.Struct("<4sIII")
+"""The format's mark, the lengths of the key and of the values, and the values' checksum."""
+MARK = b"fsc1"
+
+
+class DiskCache:
+    """Arrays by key. Each writer appends to a file of its own, so jobs need no locks."""
+
+    def __init__(self, folder: Path) -> None:
+        self._own = folder / f"{secrets.token_hex(8)}.calls"
+        self._places: dict[str, tuple[Path, int, int, int]] = {}
+        for path in sorted(folder.glob("*.calls")):
+            with path.open("rb") as file:
+                while len(header := file.read(HEADER.size)) == HEADER.size:
+                    mark, key_length, length, checksum = HEADER.unpack(header)
+                    if mark != MARK:
+                        break
+                    key = file.read(key_length).decode(errors="replace")
+                    if file.tell() + length <= os.fstat(file.fileno()).st_size:
+                        self._places[key] = path, file.tell(), length, checksum
+                    file.seek(length, os.SEEK_CUR)
+
+    def get(self, key: str, /) -> np.ndarray | None:
+        """The array, unless it is absent or damaged."""
+        if key not in self._places:
+            return None
+        path, start, length, checksum = self._places[key]
+        with path.open("rb") as file:
+            file.seek(start)
+            content = file.read(length)
+        return np.frombuffer(content, "<f8") if zlib.crc32(content) == checksum else None
+
+    def __setitem__(self, key: str, values: np.ndarray, /) -> None:
+        name, content = key.encode(), values.astype("<f8").tobytes()
+        checksum = zlib.crc32(content)
+        self._own.parent.mkdir(parents=True, exist_ok=True)
+        with self._own.open("ab") as file:
+            file.write(HEADER.pack(MARK, len(name), len(content), checksum) + name + content)
+            self._places[key] = self._own, file.tell() - len(content), len(content), checksum
