@@ -77,9 +77,7 @@ class LatticeTerms:
         for rows, linear in zip(outputs, fields.values(), strict=True):
             for place, response in self._counterterms.items():
                 rows[place] -= response * linear
-        whitened = outputs[0]
-        whitened *= self._whitening
-        terms = [self.lattice.gram(whitened, whitened)]
+        terms = [self.lattice.gram(outputs[0], outputs[0], weight=self._whitening**2)]
         if probe is not None:
             terms.append(self.lattice.gram(outputs[2], outputs[1]))
         return (terms + np.swapaxes(terms, 1, 2)) / 2

@@ -1,11 +1,12 @@
 """Compiled kernels and measured FFT plans, kept between processes.
 
-Both live outside the install if need be, and are written under one lock, so that of many jobs that
-start at once the first does the work and the others load it.
+Both live outside the install if need be. They are written whole and under one lock, so that any
+number of jobs can start at once.
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,22 +29,18 @@ def _folder() -> Path:
     return user_cache_path("fieldshift", ensure_exists=True)
 
 
-@cache
-def _lock() -> FileLock:
-    return FileLock(_folder() / "lock")
+@contextmanager
+def _lock() -> Iterator[None]:
+    with FileLock(_folder() / "lock"):
+        yield
 
 
 def kernel(function: Callable[..., None]) -> Any:
     """Compile with Numba, and cache the machine code."""
-    dispatcher: Any = njit(function, cache=True, error_model="numpy", fastmath={"contract"})
-    unguarded = dispatcher.compile
-
-    # Numba's cache index can pair a signature with another's code if two processes write at once.
-    def guarded(signature: Any) -> Any:
-        with _lock():
-            return unguarded(signature)
-
-    dispatcher.compile = guarded
+    fast = {"contract", "reassoc"}
+    dispatcher: Any = njit(function, cache=True, error_model="numpy", fastmath=fast)
+    # Numba's index can pair one signature with another's code if two processes save at once.
+    dispatcher._cache.save_overload = _lock()(dispatcher._cache.save_overload)
     return dispatcher
 
 
@@ -75,12 +72,12 @@ def _load_wisdom(layout: object, *, measure: Callable[[], object]) -> None:
     if key in _known_problems:
         return
     path = _folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.wisdom"
-    with _lock():
-        if path.exists():
-            pyfftw.import_wisdom(tuple(path.read_bytes().split(b"\0")))
-        else:
-            measure()
-            partial = path.with_suffix(".partial")
-            partial.write_bytes(b"\0".join(pyfftw.export_wisdom()))
-            partial.replace(path)
+    if not path.exists():
+        with _lock():
+            if not path.exists():
+                measure()
+                partial = path.with_suffix(".partial")
+                partial.write_bytes(b"\0".join(pyfftw.export_wisdom()))
+                partial.replace(path)
+    pyfftw.import_wisdom(tuple(path.read_bytes().split(b"\0")))
     _known_problems.add(key)

@@ -4,162 +4,185 @@ Chunk by chunk, while it is in cache: filter and pad the columns, transform them
 rows of planes, and send each rank its planes. The way back is the same steps in reverse.
 """
 
+import weakref
 from typing import Any
 
 import numpy as np
-from pyfftw import zeros_aligned
 
 from fieldshift.lattice.caches import kernel, row_transform
-from fieldshift.lattice.grid import Grid, flat
-from fieldshift.lattice.lanes import TILE, inlined, load, store, transposed
+from fieldshift.lattice.calls import call
+from fieldshift.lattice.grid import Grid, flat, pitch
+from fieldshift.lattice.lanes import TILE, Array, inlined, load_transposed, store
 from fieldshift.lattice.planner import Line
-from fieldshift.lattice.sphere import Sphere
+from fieldshift.lattice.sphere import GROUP, Sphere
 
 __all__ = ["ColumnTransform"]
 
 
 class ColumnTransform:
-    """Lines have the shape (round, rank that owns the chunk, local plane, column in chunk)."""
+    """Lines have the shape (round, rank that owns the chunk, local plane, column in chunk).
+
+    Filters here are real: kx^x / (−k²)^inverse. The plane sweep supplies the factors of i.
+    """
 
     def __init__(self, grid: Grid, sphere: Sphere, comm: Any) -> None:
-        self.grid, self.sphere = grid, sphere
-        self._chunks = sphere.columns.reshape(sphere.rounds, sphere.chunk, -1)
-        self._modes, self._points = zeros_aligned((2, sphere.chunk, grid.pitch), grid.complex)
-        modes, points = self._modes[:, : grid.size], self._points[:, : grid.size]
+        self.grid, self.sphere, self._length = grid, sphere, grid.shape[0]
+        self._chunks = sphere.columns.reshape(sphere.rounds, -1, GROUP, 4)
+        self._kx = np.arange(-sphere.extent, sphere.extent + 1)
+        self._kx2 = np.repeat(self._kx**2, 2).astype(grid.real)
+        modes, points = grid.zeros(2, GROUP, pitch(self._length))
+        self._modes, self._points = modes.view(grid.real), points.view(grid.real)
+        modes, points = modes[:, : self._length], points[:, : self._length]
         self._backward = row_transform(modes, points, forward=False)
         self._forward = row_transform(points, modes, forward=True)
-        self._transfer, self.planes = None, grid.size
+        self._spare_lines: list[np.ndarray] = []
+        self._transfer, self.planes = None, self._length
         if sphere.ranks > 1:
             self._connect(comm)
-        self._spare_lines: list[np.ndarray] = []
 
     def _connect(self, comm: Any) -> None:
         from mpi4py import MPI
         from mpi4py_fft.pencil import Pencil
 
-        shape = (comm.size, self.grid.size, self.sphere.chunk)
+        shape = (comm.size, self._length, self.sphere.chunk)
         whole_columns = Pencil([comm, MPI.COMM_SELF, MPI.COMM_SELF], shape, axis=1)
         whole_planes = whole_columns.pencil(axis=0)
-        self._transfer = whole_columns.transfer(whole_planes, self.grid.complex)
-        self._staged = zeros_aligned(whole_columns.subshape, self.grid.complex)
+        self._transfer = transfer = whole_columns.transfer(whole_planes, self.grid.complex)
+        self._staged = self.grid.zeros(*whole_columns.subshape)
         self.planes = whole_planes.subshape[1]
+        weakref.finalize(self, lambda: MPI.Is_finalized() or transfer.destroy())
 
     def borrow(self) -> np.ndarray:
         """Memory for one line. Fresh pages are slow, so lines are given back and used again."""
         if self._spare_lines:
             return self._spare_lines.pop()
-        shape = (self.sphere.rounds, self.sphere.ranks, self.planes, self.sphere.chunk)
-        return zeros_aligned(shape, self.grid.complex, n=64)
+        sphere = self.sphere
+        return self.grid.zeros(sphere.rounds, sphere.ranks, self.planes, sphere.chunk)
 
     def give_back(self, lines: np.ndarray) -> None:
         self._spare_lines.append(lines)
 
     def to_planes(self, spectrum: np.ndarray, line: Line, lines: np.ndarray) -> None:
-        """Write ∂x^x ∇^(-2 inverse) of the spectrum, transformed along x, to ``lines``."""
-        size, pitch, chunk = self.grid.size, self.grid.pitch, self.sphere.chunk
-        factors, points = self._factors(line), flat(self._points)
+        """Write the filtered spectrum, transformed along x, to ``lines``."""
+        arguments = self._arguments(spectrum, line, self._backward)
         for columns, planes in zip(self._chunks, lines, strict=True):
-            _spread(spectrum, columns, factors, line.inverse, size, self._modes)
-            self._backward()
             staged = self._staged if self._transfer else planes
-            _transpose(points, chunk, size, pitch, flat(staged), chunk)
+            _chunk_to_planes(columns, staged[0].view(self.grid.real), *arguments)
             if self._transfer:
                 self._transfer.forward(staged, planes)
 
     def add_from_planes(self, lines: np.ndarray, line: Line, spectrum: np.ndarray) -> None:
-        """Transform ``lines`` along x, and add ∂x^x ∇^(-2 inverse) of that to the spectrum."""
-        size, pitch, chunk = self.grid.size, self.grid.pitch, self.sphere.chunk
-        factors, points = self._factors(line), flat(self._points)
+        """Transform ``lines`` along x, filter them, and add that to the spectrum."""
+        arguments = self._arguments(spectrum, line, self._forward)
         for columns, planes in zip(self._chunks, lines, strict=True):
             staged = self._staged if self._transfer else planes
             if self._transfer:
                 self._transfer.backward(planes, staged)
-            _transpose(flat(staged), size, chunk, chunk, points, pitch)
-            self._forward()
-            _collect(self._modes, columns, factors, line.inverse, size, spectrum)
+            _chunk_from_planes(columns, staged[0].view(self.grid.real), *arguments)
 
-    def _factors(self, line: Line) -> np.ndarray:
-        """The filter for kx from −extent to extent, but for its powers of 1/|k|²."""
-        fundamental = self.grid.fundamental
-        kx = fundamental * np.arange(-self.sphere.extent, self.sphere.extent + 1)
-        return ((1j * kx) ** line.x * (-(fundamental**-2)) ** line.inverse).astype(
-            self.grid.complex
-        )
+    def _arguments(self, spectrum: np.ndarray, line: Line, transform: object) -> tuple:
+        factors = self.grid.powers(self._kx, line.x, (-(self.grid.fundamental**-2)) ** line.inverse)
+        its_filter = factors, self._kx2, line.inverse
+        return flat(spectrum), *its_filter, self._modes, id(transform), self._points
 
-    def __del__(self) -> None:
-        if self._transfer:
-            from mpi4py import MPI
 
-            if not MPI.Is_finalized():
-                self._transfer.destroy()
+@kernel
+def _chunk_to_planes(
+    groups: Array,
+    planes: Array,
+    spectrum: Array,
+    factors: Array,
+    kx2: Array,
+    inverse: int,
+    modes: Array,
+    transform: int,
+    points: Array,
+) -> None:
+    length, weights = 2 * len(planes), np.empty_like(factors)
+    for number in range(len(groups)):
+        for column in range(GROUP):
+            ky, kz, half, first = groups[number, column]
+            row, negative = modes[column], 2 * max(half, 0)
+            _clear(row[2 * half + 2 : length - negative])
+            if half >= 0:
+                _weigh(factors, kx2, inverse, ky * ky + kz * kz, half, weights)
+                own = spectrum[2 * first :]
+                _write(row[length - negative : length], own, weights)
+                _write(row[: negative + 2], own[negative:], weights[negative:])
+        call(transform)
+        _transpose(points, 0, GROUP, len(planes), planes, 2 * GROUP * number)
+
+
+@kernel
+def _chunk_from_planes(
+    groups: Array,
+    planes: Array,
+    spectrum: Array,
+    factors: Array,
+    kx2: Array,
+    inverse: int,
+    modes: Array,
+    transform: int,
+    points: Array,
+) -> None:
+    length, weights = 2 * len(planes), np.empty_like(factors)
+    for number in range(len(groups)):
+        _transpose(planes, 2 * GROUP * number, len(planes), GROUP, points, 0)
+        call(transform)
+        for column in range(GROUP):
+            ky, kz, half, first = groups[number, column]
+            if half >= 0:
+                _weigh(factors, kx2, inverse, ky * ky + kz * kz, half, weights)
+                row, own, negative = modes[column], spectrum[2 * first :], 2 * half
+                _add(row[length - negative : length], weights, own)
+                _add(row[: negative + 2], weights[negative:], own[negative:])
 
 
 @inlined
-def _filter_run(source, target, factors, accumulate):
-    for i in range(len(source)):
-        value = source[i] * factors[i]
-        target[i] = target[i] + value if accumulate else value
-
-
-@inlined
-def _column_factors(factors, half, across2, inverse, scratch):
-    middle = len(factors) // 2
-    own = factors[middle - half : middle + half + 1]
-    if inverse == 0 and across2 > 0:
-        return own
-    for i in range(len(own)):
-        scratch[i] = own[i]
-    parts = scratch.view(factors.real.dtype)
+def _weigh(
+    factors: Array, kx2: Array, inverse: int, across2: int, half: int, weights: Array
+) -> None:
+    """The filter along one column."""
+    start, count = len(factors) // 2 - 1 - 2 * half, 4 * half + 2
+    own, squares, across = factors[start:], kx2[start:], weights.dtype.type(across2)
+    for i in range(count):
+        weights[i] = own[i]
     for _ in range(inverse):
-        for i in range(len(own)):
-            kx = np.int32(i - half)
-            reciprocal = parts.dtype.type(1) / parts.dtype.type(np.int32(kx * kx + across2))
-            parts[2 * i] *= reciprocal
-            parts[2 * i + 1] *= reciprocal
+        for i in range(count):
+            weights[i] /= squares[i] + across
     if across2 == 0:
-        scratch[half] = 0
-    return scratch
+        weights[2 * half] = weights[2 * half + 1] = 0
 
 
-@kernel
-def _spread(spectrum, columns, factors, inverse, size, rows):
-    scratch = np.empty_like(factors)
-    for column in range(len(columns)):
-        ky, kz, half, first = columns[column]
-        row = rows[column]
-        row[half + 1 : size - max(half, 0)] = 0
-        if half >= 0:
-            own = _column_factors(factors, half, ky * ky + kz * kz, inverse, scratch)
-            modes = spectrum[first : first + 2 * half + 1]
-            _filter_run(modes[:half], row[size - half :], own, False)
-            _filter_run(modes[half:], row, own[half:], False)
+@inlined
+def _clear(target: Array) -> None:
+    for i in range(len(target)):
+        target[i] = 0
 
 
-@kernel
-def _collect(rows, columns, factors, inverse, size, spectrum):
-    scratch = np.empty_like(factors)
-    for column in range(len(columns)):
-        ky, kz, half, first = columns[column]
-        if half >= 0:
-            own = _column_factors(factors, half, ky * ky + kz * kz, inverse, scratch)
-            row, modes = rows[column], spectrum[first:]
-            _filter_run(row[size - half : size], modes, own, True)
-            _filter_run(row[: half + 1], modes[half:], own[half:], True)
+@inlined
+def _write(target: Array, source: Array, weights: Array) -> None:
+    for i in range(len(target)):
+        target[i] = source[i] * weights[i]
 
 
-@kernel
-def _transpose(source, rows, columns, source_pitch, target, target_pitch):
-    down, across = 2 * source_pitch, 2 * target_pitch
+@inlined
+def _add(source: Array, weights: Array, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] += source[i] * weights[i]
+
+
+@inlined
+def _transpose(
+    source: Array, start: int, rows: int, columns: int, target: Array, first: int
+) -> None:
+    """Copy a block of complex numbers. The counts of rows and columns are multiples of the tile or,
+    if not, the last tile overlaps the one before."""
+    down, across = source.shape[1], target.shape[1]
     for next_column in range(0, columns, TILE):
-        column = min(next_column, columns - TILE)  # a ragged last tile overlaps the one before
+        column = min(next_column, columns - TILE)
         for next_row in range(0, rows, TILE):
             row = min(next_row, rows - TILE)
-            at, to = row * down + 2 * column, column * across + 2 * row
-            tiles = transposed(
-                load(source, at),
-                load(source, at + down),
-                load(source, at + 2 * down),
-                load(source, at + 3 * down),
-            )
+            tiles = load_transposed(source, start + row * down + 2 * column, down)
             for i in range(TILE):
-                store(target, to + i * across, tiles[i])
+                store(target, first + (column + i) * across + 2 * row, tiles[i])

@@ -1,24 +1,28 @@
 """The real-space grid: how large it must be, and how its rows lie in memory."""
 
 from dataclasses import dataclass
-from itertools import count
-from math import isqrt
+from math import isqrt, prod
 
 import numpy as np
+from pyfftw import zeros_aligned
 
 from fieldshift.errors import InputError
 from fieldshift.lattice.lanes import TILE
 from fieldshift.lattice.planner import Plan
 from fieldshift.lattice.sphere import round_up
 
-__all__ = ["MAX_GRID", "Grid", "flat", "grid_size"]
+__all__ = ["MAX_GRID", "Grid", "Shape", "describe", "flat", "grid_shape", "pitch"]
 
 MAX_GRID = 8192
+# Of the time that grows with each axis's length, the part spent in its own transforms.
+TRANSFORM_SHARES = (0.06, 0.2, 0.7)
+
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Grid:
-    size: int
+    shape: Shape
     fundamental: float
     """2π/L, in h/Mpc."""
     complex: np.dtype
@@ -27,10 +31,17 @@ class Grid:
     def real(self) -> np.dtype:
         return np.finfo(self.complex).dtype
 
-    @property
-    def pitch(self) -> int:
-        """Complex numbers from row to row: an odd multiple of 8, or rows would share cache sets."""
-        return round_up(self.size, 16) + 8
+    def zeros(self, *shape: int) -> np.ndarray:
+        return zeros_aligned(shape, self.complex, n=64)
+
+    def powers(self, wavenumbers: np.ndarray, power: int, scale: float = 1) -> np.ndarray:
+        """scale × k^power at whole wavenumbers, once for each part of a complex number."""
+        return np.repeat(scale * (self.fundamental * wavenumbers) ** power, 2).astype(self.real)
+
+
+def pitch(length: int) -> int:
+    """Complex numbers from row to row: an odd multiple of 8, or rows would share cache sets."""
+    return round_up(length, 16) + 8
 
 
 def flat(array: np.ndarray) -> np.ndarray:
@@ -38,15 +49,20 @@ def flat(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1).view(array.real.dtype)
 
 
-def grid_size(plan: Plan, radius2: int, *, ranks: int = 1, requested: int | None = None) -> int:
-    """The requested size, checked, or else the first fast one that is free of aliasing.
+def describe(shape: Shape) -> str:
+    return f"{shape[0]}³" if prod(shape) == max(shape) ** 3 else "×".join(map(str, shape))
+
+
+def grid_shape(plan: Plan, radius2: int, *, ranks: int = 1, requested: int | None = None) -> Shape:
+    """The requested cube, checked, or else the fastest grid that is free of aliasing.
 
     Operators of order m need N > (m + 1)n, where n is the largest wavenumber along an axis.
     """
     extent = isqrt(radius2)
     # The tiles at the two ends of a row must not overlap.
     whole_tiles = 2 * round_up(max(plan.bands.values()) * extent + 1, TILE)
-    smallest = max((plan.order + 1) * extent + 1, whole_tiles, ranks)
+    unaliased = max((plan.order + 1) * extent + 1, ranks)
+    smallest = max(unaliased, whole_tiles)
     if requested is not None and requested < smallest:
         raise InputError(f"a grid of {requested}³ is too small: these operators need {smallest}³")
     if (requested or smallest) > MAX_GRID:
@@ -54,11 +70,20 @@ def grid_size(plan: Plan, radius2: int, *, ranks: int = 1, requested: int | None
             f"the grid would be {requested or smallest}³, above the limit of {MAX_GRID}³; "
             "lower the box or the cutoff"
         )
-    return requested or next(size for size in count(round_up(smallest, 8), 8) if _is_fast(size))
+    axes = zip((unaliased, smallest, smallest), TRANSFORM_SHARES, strict=True)
+    return tuple(requested or _fastest(shortest, share) for shortest, share in axes)
 
 
-def _is_fast(size: int) -> bool:
-    for prime in (2, 3, 5, 7):
-        while size % prime == 0:
-            size //= prime
-    return size == 1
+def _fastest(smallest: int, share: float) -> int:
+    lengths = range(round_up(smallest, 4), 2 * smallest + 4, 4)
+    return min(lengths, key=lambda length: length * (1 + share * (_slowness(length) - 1)))
+
+
+def _slowness(length: int) -> float:
+    """FFTW's time for a point, relative to that at a power of two."""
+    odd = length // (length & -length)
+    if (3**8 * 5**5 * 7**4) % odd:
+        return 4
+    if length % 16:
+        return 2.2 if length % 8 else 1.8
+    return 1 if odd in (1, 3, 5) or length in (144, 240, 400) else 1.65

@@ -1,24 +1,27 @@
 """Short vectors for Numba kernels, which LLVM maps to the SIMD registers of any machine.
 
-Numba does not vectorize a transposition or a table-driven sum by itself. These types let the
-kernels say it. Arrays are flat and real; complex numbers are adjacent pairs.
+Numba does not vectorize a transposition by itself. These types let the kernels say it. Arrays are
+real and indexed as if flat, with no check of bounds; complex numbers are adjacent pairs.
 """
 
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 __all__ = [
-    "RUN",
     "TILE",
+    "Array",
     "conjugate",
     "inlined",
     "load",
-    "load_run",
+    "load_transposed",
+    "prefetch",
     "reverse",
     "store",
     "times",
@@ -26,10 +29,10 @@ __all__ = [
     "transposed",
 ]
 
+Array = np.ndarray
+
 TILE = 4
 """Complex numbers in the vector that ``load`` gives."""
-RUN = 64
-"""Real numbers in the vector that ``load_run`` gives."""
 
 inlined: Any = njit(
     forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
@@ -38,46 +41,53 @@ inlined: Any = njit(
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        super().__init__(f"Lanes({dtype}, {count})")
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+        super().__init__(manager, lanes, ir.VectorType(element, 2 * TILE))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(lanes).as_pointer())
-
-
-def _loader(count: int) -> Any:
-    @intrinsic
-    def load(_: Any, array: Any, index: Any) -> Any:
-        lanes = Lanes(array.dtype, count)
-
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(_address(context, builder, signature, args, lanes), align=4)
-
-        return lanes(array, types.intp), emit
-
-    return load
-
-
-load = _loader(2 * TILE)
-load_run = _loader(RUN)
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Of the tile at ``array.flat[index]``, where those are the first two arguments."""
+    array = signature.args[0]
+    first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+    return builder.bitcast(first, context.get_value_type(Lanes(array.dtype)).as_pointer())
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args, lanes), align=4)
+def load(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
 
-    return types.none(array, types.intp, lanes), emit
+    return Lanes(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, tile: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
+
+    return types.none(array, types.intp, tile), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch a tile that will soon be read. The index may be out of bounds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, flag = cgutils.voidptr_t, cgutils.int32_t
+        address = builder.bitcast(_address(context, builder, signature, args), pointer)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # read, keep, data
+
+    return types.none(array, types.intp), emit
 
 
 def _mask(places: Sequence[int]) -> Any:
@@ -85,25 +95,16 @@ def _mask(places: Sequence[int]) -> Any:
 
 
 def _define_arithmetic(python_operator: Callable[..., Any], instruction: str) -> None:
-    """Lanes with lanes, or with a number on the right."""
-
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            first, second = args
-            if not isinstance(right, Lanes):
-                second = builder.insert_element(first, second, ir.IntType(32)(0))
-                second = builder.shuffle_vector(second, second, _mask([0] * left.count))
-            return getattr(builder, instruction)(first, second, flags=["contract"])
+            return getattr(builder, instruction)(*args, flags=["contract"])
 
-        return left(left, right if isinstance(right, Lanes) else left.dtype), emit
-
-    def implementation(left: Any, right: Any) -> Any:
-        return apply(left, right)
+        return left(left, right), emit
 
     @overload(python_operator, strict=False)
     def choose(left: Any, right: Any) -> Any:
-        return implementation if isinstance(left, Lanes) else None
+        return (lambda left, right: apply(left, right)) if isinstance(left, Lanes) else None
 
 
 _define_arithmetic(operator.add, "fadd")
@@ -167,3 +168,10 @@ def transposed(a: Any, b: Any, c: Any, d: Any) -> Any:
         _backs(even_ab, even_cd),
         _backs(odd_ab, odd_cd),
     )
+
+
+@inlined
+def load_transposed(array: Array, index: int, down: int) -> Any:
+    """The columns of the square of complex numbers whose rows are ``down`` apart."""
+    a, b = load(array, index), load(array, index + down)
+    return transposed(a, b, load(array, index + 2 * down), load(array, index + 3 * down))

@@ -9,7 +9,8 @@ import numpy as np
 
 from fieldshift.errors import InputError
 from fieldshift.lattice.columns import ColumnTransform
-from fieldshift.lattice.grid import Grid, grid_size
+from fieldshift.lattice.gram import weighted_products
+from fieldshift.lattice.grid import Grid, grid_shape
 from fieldshift.lattice.noise import white_noise
 from fieldshift.lattice.planner import plan
 from fieldshift.lattice.program import Program
@@ -17,9 +18,6 @@ from fieldshift.lattice.sphere import Sphere, squared_radius
 from fieldshift.operators import Expression
 
 __all__ = ["Lattice"]
-
-# Modes summed at a time, so that their double-precision copies stay in cache.
-GRAM_BLOCK = 2048
 
 
 class Lattice:
@@ -87,8 +85,8 @@ class Lattice:
     def compile(self, expressions: Iterable[Expression], *, grid: int | None = None) -> Program:
         """Prepare to evaluate expressions, on a grid that is chosen to be free of aliasing."""
         schedule = plan(list(expressions))
-        size = grid_size(schedule, self._sphere.radius2, ranks=self._sphere.ranks, requested=grid)
-        layout = Grid(size, self.fundamental, self.dtype)
+        shape = grid_shape(schedule, self._sphere.radius2, ranks=self._sphere.ranks, requested=grid)
+        layout = Grid(shape, self.fundamental, self.dtype)
         bands = sorted({1, *schedule.bands.values()})
         for band in bands:
             if (layout, band) not in self._transforms:
@@ -97,20 +95,15 @@ class Lattice:
                 )
         return Program(schedule, layout, {band: self._transforms[layout, band] for band in bands})
 
-    def gram(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """Σ_k a*(k) b(k) over all modes, for each row a of ``left`` and b of ``right``.
+    def gram(
+        self, left: np.ndarray, right: np.ndarray, *, weight: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Σ_k a*(k) b(k) weight(k) over all modes, for each row a of ``left`` and b of ``right``.
 
         Either may be one field. The sums are in double precision.
         """
-        total = np.zeros(left.shape[:-1] + right.shape[:-1])
-        for start in range(0, self._sphere.size, GRAM_BLOCK):
-            part = slice(start, start + GRAM_BLOCK)
-            a, b = (
-                fields[..., part].astype(complex, order="C").view(float) for fields in (left, right)
-            )
-            a *= np.repeat(self.multiplicity[part].astype(float), 2)
-            total += a @ b.T
-        return self.sum_over_ranks(total)
+        weights = self.multiplicity * (np.float32(1) if weight is None else weight)
+        return self.sum_over_ranks(weighted_products(left, right, weights))
 
     def sum_over_modes(self, values: np.ndarray) -> float:
         """Σ_k of a real quantity that is the same at k and −k."""

@@ -1,13 +1,13 @@
 """Runs a plan: the stages in order, each between the two transforms along x."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from fieldshift.lattice.columns import ColumnTransform
 from fieldshift.lattice.grid import Grid
 from fieldshift.lattice.planes import PlaneSweep
-from fieldshift.lattice.planner import Plan, Spectrum, Term
+from fieldshift.lattice.planner import Line, Plan, Spectrum, Term
 
 __all__ = ["Program"]
 
@@ -43,20 +43,33 @@ class Program:
             spectra[spectrum] = values
         for term, multiplier in self._linear:
             spectra[term.target] += multiplier * spectra[term.source]
+        held: dict[Line, np.ndarray] = {}
         for sweep in self._sweeps:
-            self._run(sweep, spectra)
+            self._run(sweep, spectra, held)
+        self._release(held, held.copy())
         return outputs
 
-    def _run(self, sweep: PlaneSweep, spectra: Mapping[Spectrum, np.ndarray]) -> None:
-        lines_in = {line: self._columns[line.spectrum].borrow() for line in sweep.lines_in}
-        lines_out = {line: self._columns[line.spectrum].borrow() for line in sweep.lines_out}
-        for line, values in lines_in.items():
-            self._columns[line.spectrum].to_planes(spectra[line.spectrum], line, values)
-        sweep.run(lines_in, lines_out)
-        for line, values in lines_out.items():
+    def _run(
+        self,
+        sweep: PlaneSweep,
+        spectra: Mapping[Spectrum, np.ndarray],
+        held: dict[Line, np.ndarray],
+    ) -> None:
+        """``held`` has the lines that the stage before read, some of which this one reads too."""
+        self._release(held, [line for line in held if line not in sweep.lines_in])
+        for line in sweep.lines_in:
+            if line not in held:
+                held[line] = self._columns[line.spectrum].borrow()
+                self._columns[line.spectrum].to_planes(spectra[line.spectrum], line, held[line])
+        written = {line: self._columns[line.spectrum].borrow() for line in sweep.lines_out}
+        sweep.run(held, written)
+        for line, values in written.items():
             self._columns[line.spectrum].add_from_planes(values, line, spectra[line.spectrum])
-        for line, values in [*lines_in.items(), *lines_out.items()]:
-            self._columns[line.spectrum].give_back(values)
+        self._release(written, sweep.lines_out)
+
+    def _release(self, held: dict[Line, np.ndarray], lines: Iterable[Line]) -> None:
+        for line in lines:
+            self._columns[line.spectrum].give_back(held.pop(line))
 
     def _multiplier(self, term: Term) -> np.ndarray:
         k = self.grid.fundamental * self._sphere.wavevectors()

@@ -11,10 +11,11 @@ import numpy as np
 
 from fieldshift.lattice.lanes import TILE
 
-__all__ = ["Sphere", "round_up", "squared_radius"]
+__all__ = ["GROUP", "Sphere", "round_up", "squared_radius"]
 
-# Columns transformed and sent together: a chunk of them stays in cache.
-CHUNK = 128
+# Columns sent together, and those transformed together.
+CHUNK = 256
+GROUP = 32
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -61,7 +62,7 @@ class Sphere:
     @property
     def chunk(self) -> int:
         """Columns in a chunk."""
-        return TILE * -(-len(self.tiles) // (self.rounds * self.ranks))
+        return round_up(-(-len(self.tiles) * TILE // (self.rounds * self.ranks)), GROUP)
 
     @cached_property
     def columns(self) -> np.ndarray:

@@ -27,7 +27,7 @@ Method = Literal["lattice", "quadrature"]
 METHODS: tuple[Method, ...] = ("lattice", "quadrature")
 TASKS = "fieldshift.campaign.kinds.operators.tasks"
 # Quadrature, for each point, operator and ordering of the legs.
-SECONDS_PER_KERNEL = 3e-8
+SECONDS_PER_KERNEL = 1e-8
 
 
 class OperatorsStudy(FieldStudy):
@@ -92,7 +92,7 @@ class OperatorsStudy(FieldStudy):
             ranks=self.ranks,
             memory_mb=cost.memory_mb,
             seconds=cost.seconds,
-            detail=f"{cost.grid}³ grid",
+            detail=f"{cost.grid} grid",
         )
 
     def _quadrature_job(self, cutoff: float) -> Job:

@@ -1,0 +1,32 @@
+"""Calls out of a Numba kernel. Data stay in the fastest cache only if the loop makes them itself."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+__all__ = ["call", "call_compiled"]
+
+
+@intrinsic
+def call(_: Any, identity: Any) -> Any:
+    """Call the Python object with this id, which the caller keeps alive and which cannot fail."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        python = context.get_python_api(builder)
+        python.decref(python.call_function_objargs(builder.inttoptr(args[0], python.pyobj), []))
+
+    return types.none(types.intp), emit
+
+
+@intrinsic
+def call_compiled(_: Any, address: Any, array: Any) -> Any:
+    """Call the machine code at this address with a pointer to the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[1]).data
+        kind = ir.FunctionType(ir.VoidType(), [data.type])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), [data])
+
+    return types.none(types.intp, array), emit
