@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracles import all_modes, couplings, dense_jacobian, on_all_modes, symmetric_kernel
+from oracles import all_modes, couplings, dense_jacobian, full_grid, on_all_modes, symmetric_kernel
 from scipy.integrate import dblquad
 
 from fieldshift.errors import InputError
@@ -189,16 +189,20 @@ def test_fourth_order_by_quadrature():
 
 
 def test_fourth_order_on_the_lattice():
-    """δ⁴ is its subtracted self, plus 6⟨δ²⟩δ², and the two are uncorrelated."""
-    operators = {"a": FOURTH["a"]}
-    lattice = Lattice(box=500, cutoff=0.2)
-    fisher = lattice_fisher(operators, POWER, lattice, realizations=24, subtract="none")
-    quartic, quadratic = (
-        quadrature_fisher({"a": delta**m}, POWER, box=500, cutoff=0.2, points=5000).total.mean()
-        for m in (4, 2)
+    """For δ⁴ both terms are sums over the correlation function ξ(x), by Wick's theorem."""
+    lattice = Lattice(box=200, cutoff=0.2, precision="double")
+    variance = lattice.radial(lambda k: POWER(k) / lattice.volume)
+    inverse = lattice.radial(lambda k: lattice.volume / POWER(k))
+    xi, precision, cut = (
+        np.fft.fftn(full_grid(lattice, modes, 32)).real
+        for modes in (variance, inverse, variance > 0)
     )
-    mean, error = mean_and_error(fisher.total)
-    assert abs(mean - quartic - (6 * POWER.variance(0.2)) ** 2 * quadratic) < 4 * error
+    data = np.mean(precision * (24 * xi**4 + 72 * xi.max() ** 2 * xi**2))
+    jacobian = 16 * np.mean(cut**2 * (6 * xi**3 + 9 * xi.max() ** 2 * xi))
+    fisher = lattice_fisher({"a": FOURTH["a"]}, POWER, lattice, realizations=400, subtract="none")
+    for samples, expected in ((fisher.data_term, data), (fisher.jacobian_term, jacobian)):
+        mean, error = mean_and_error(samples)
+        assert abs(mean - expected) < 4 * error < 0.1 * expected
 
 
 def test_first_order_information_is_twice_the_number_of_modes():

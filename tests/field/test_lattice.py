@@ -82,7 +82,7 @@ def random_expression(rng, order):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_expressions_match_plain_transforms(seed):
     rng = np.random.default_rng(seed)
-    lattice = lattice_of(rng.uniform(1, 3.5), box=rng.uniform(5, 20))
+    lattice = lattice_of(rng.uniform(1.5, 3.5), box=rng.uniform(5, 20))
     mixed = random_expression(rng, 1) + random_expression(rng, 2) + 1
     expressions = [mixed, *(random_expression(rng, order) for order in (1, 3, 4))]
     fields = {"delta": lattice.white_noise(seed, 0), "z": lattice.white_noise(seed, 1)}

@@ -73,7 +73,7 @@ class LatticeTerms:
         fields = {"delta": delta}
         if probe is not None:
             fields |= {"right": probe * self.amplitude, "left": probe * self._whitening}
-        outputs = self.program(**fields).reshape(len(fields), -1, len(delta))
+        outputs = np.split(self.program(**fields), len(fields))
         for rows, linear in zip(outputs, fields.values(), strict=True):
             for place, response in self._counterterms.items():
                 rows[place] -= response * linear
@@ -115,7 +115,7 @@ def quadrature_fisher(
     points: int = POINTS,
     seed: int = 1,
 ) -> FisherMatrix:
-    """A in infinite volume, times box³, from several random shifts of a rule with ``points`` points.
+    """A in infinite volume, times box³, from random shifts of a rule with ``points`` points.
 
     ``noise`` is the shot noise 1/n in (Mpc/h)³.
     """

@@ -1,4 +1,4 @@
-"""Calls out of a Numba kernel. Data stay in the fastest cache only if the loop makes them itself."""
+"""Calls out of a Numba kernel. A loop that makes them itself can keep its data in cache."""
 
 from typing import Any
 

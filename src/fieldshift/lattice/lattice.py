@@ -64,7 +64,7 @@ class Lattice:
         return round(self.sum_over_modes(np.ones(1)))
 
     def radial(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """A function of |k| at each mode, along the last axis, in the fields' precision; 0 at k = 0."""
+        """A function of |k| at each mode, along the last axis, and 0 at k = 0."""
         shells = np.sqrt(np.arange(1, self._sphere.radius2 + 1))
         values = np.asarray(function(self.fundamental * shells), np.finfo(self.dtype).dtype)
         return np.insert(values, 0, 0, axis=-1).take((self.wavevectors**2).sum(axis=0), axis=-1)

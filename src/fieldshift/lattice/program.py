@@ -37,7 +37,7 @@ class Program:
                 raise ValueError(f"The field '{name}' must be given as this rank's {size} modes.")
             spectra[name] = np.ascontiguousarray(fields[name], dtype)
         outputs = np.zeros((self.plan.outputs, size), dtype)
-        spectra |= {number: row for number, row in enumerate(outputs)}
+        spectra.update(enumerate(outputs))
         for spectrum, values in self._intermediates.items():
             values.view(np.uint8).fill(0)
             spectra[spectrum] = values

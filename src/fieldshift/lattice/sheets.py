@@ -1,4 +1,8 @@
-"""The transform along y. A *sheet* is one plane of a line, times a power of ∂y, in rows of one kz."""
+"""The transform along y.
+
+A *sheet* is one plane of a line, times a power of ky, in rows of constant kz. All fields that
+differ only in ∂z share one.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -59,7 +63,7 @@ class Sheets:
             self._steps.append((line, transform, (action, places, factors, flat(modes))))
 
     def transform(self, lines: Mapping[Line, np.ndarray], plane: int) -> None:
-        """Fill the sheets from a plane of the lines or, if ``forward``, the plane from the sheets."""
+        """Fill the sheets from a plane of the lines or, if ``forward``, the reverse."""
         for line, transform, arguments in self._steps:
             if self.forward:
                 transform()

@@ -56,6 +56,11 @@ class OperatorsStudy(FieldStudy):
         self.require_independent(kept)
         return dict(sorted((kept | missing).items()))
 
+    @property
+    def sizes(self) -> dict[str, float]:
+        """The coefficient of every missing operator."""
+        return dict.fromkeys(self.missing, 1.0) | self.coefficients
+
     @cached_property
     def obstacles(self) -> dict[Method, str | None]:
         return {
@@ -132,8 +137,7 @@ class OperatorsStudy(FieldStudy):
     def tables(self, records: Mapping[str, Record]) -> dict[str, pd.DataFrame]:
         from fieldshift.campaign.kinds.operators.tables import aggregate  # pandas is slow to import
 
-        sizes = dict.fromkeys(self.missing, 1.0) | self.coefficients
-        return aggregate(self.matrices(records), self.kept, sizes, self.threshold)
+        return aggregate(self.matrices(records), self.kept, self.sizes, self.threshold)
 
     def notes(self) -> list[str]:
         left_out = [f"No {m} results: {reason}." for m, reason in self.obstacles.items() if reason]

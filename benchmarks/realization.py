@@ -1,0 +1,63 @@
+"""Time lattice realizations of the nine standard operators. Prints one line of JSON.
+
+mpiexec -n 2 python benchmarks/realization.py --box 2000 [--jacobian] [--split]
+"""
+
+import argparse
+import json
+import resource
+import time
+
+from mpi4py import MPI
+
+from fieldshift.inference import PowerSpectrum
+from fieldshift.inference.ensemble import LatticeTerms
+from fieldshift.lattice import Lattice, columns, planes, sheets
+from fieldshift.lattice.grid import describe
+from fieldshift.operators import THIRD_ORDER, build_operators
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--box", type=float, default=2000)
+parser.add_argument("--cutoff", type=float, default=0.2)
+parser.add_argument("--draws", type=int, default=2)
+parser.add_argument("--precision", default="single")
+parser.add_argument("--jacobian", action="store_true")
+parser.add_argument("--split", action="store_true", help="also say where the time goes")
+args = parser.parse_args()
+comm = MPI.COMM_WORLD
+
+
+def nine_operators():
+    return LatticeTerms(
+        Lattice(box=args.box, cutoff=args.cutoff, comm=comm, precision=args.precision),
+        build_operators(THIRD_ORDER),
+        PowerSpectrum.default(),
+        subtract=["delta3"],
+        jacobian=args.jacobian,
+    )
+
+
+def best_seconds(terms):
+    seconds = []
+    for number in range(args.draws):
+        comm.Barrier()
+        start = time.perf_counter()
+        terms.draw(1, number)
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
+
+
+terms = nine_operators()
+result = {"grid": describe(terms.program.grid.shape), "seconds": best_seconds(terms)}
+peak_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+result["peak_mib"] = round(comm.allreduce(peak_kib) / 1024)
+if args.split:
+    left = result["seconds"]
+    result["split"] = {}
+    for axis, module in (("z", planes), ("y", sheets), ("x", columns)):
+        module.row_transform = lambda *_, **__: int  # a call that does nothing
+        after = best_seconds(nine_operators())
+        result["split"][f"FFTW along {axis}"], left = left - after, after
+    result["split"]["everything else"] = left
+if comm.rank == 0:
+    print(json.dumps(result))
