@@ -43,3 +43,26 @@ studies:
       displacement: -s2_grad_delta + ss_hess_delta/2 + sgs_grad_delta - s_grad_delta2 - 2/7 * s_grad_g2
     kept: [displacement]
     missing: *bias
+
+  # The benchmark of the DALI paper: its Tables 2 to 7 and Figures 1 to 8 (docs/dali-method.md).
+  dali_benchmark:
+    kind: dali
+    model: fieldshift.dali.benchmark:predict
+    vectorized: true
+    parameters:
+      u: {fiducial: 0.15, bounds: [-2, 2]}
+      v: {fiducial: 0.05, bounds: [-2, 2]}
+    covariance: [[0.0100, 0.0024], [0.0024, 0.0064]]
+    systematics:
+      alpha: [0.020, -0.003]
+      beta: [0.003, 0.016]
+      alpha+beta: {sum: [alpha, beta]}
+    amplitudes: &amplitudes [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20]
+    estimators: [map, mean]
+    samples: [15]
+    seed: 96
+    mcmc: {walkers: 32, steps: 5000, amplitudes: [0, 5, 10, 15, 20]}
+    paper: {grid: 921}
+    full:
+      mcmc: {steps: 60000, amplitudes: *amplitudes}
+      paper: {grid: 2301}

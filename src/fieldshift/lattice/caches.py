@@ -44,11 +44,12 @@ def kernel(function: Callable[..., None]) -> Any:
     return dispatcher
 
 
-def row_transform(source: np.ndarray, target: np.ndarray, *, forward: bool) -> Callable[[], None]:
-    """A call that writes the unnormalized FFT of each row of ``source`` to ``target``.
+def row_transform(modes: np.ndarray, points: np.ndarray, *, forward: bool) -> Callable[[], None]:
+    """A call that writes the unnormalized FFT of each row: to ``modes`` if ``forward``, else from.
 
-    The source is left as it was by the call, but both are zeroed here.
+    The call leaves its source as it was. Both arrays are zeroed here.
     """
+    source, target = (points, modes) if forward else (modes, points)
 
     def planned(*flags: str) -> pyfftw.FFTW:
         direction = "FFTW_FORWARD" if forward else "FFTW_BACKWARD"

@@ -34,7 +34,7 @@ class ColumnTransform:
         self._modes, self._points = modes.view(grid.real), points.view(grid.real)
         modes, points = modes[:, : self._length], points[:, : self._length]
         self._backward = row_transform(modes, points, forward=False)
-        self._forward = row_transform(points, modes, forward=True)
+        self._forward = row_transform(modes, points, forward=True)
         self._spare_lines: list[np.ndarray] = []
         self._transfer, self.planes = None, self._length
         if sphere.ranks > 1:
@@ -105,7 +105,7 @@ def _chunk_to_planes(
             row, negative = modes[column], 2 * max(half, 0)
             _clear(row[2 * half + 2 : length - negative])
             if half >= 0:
-                _weigh(factors, kx2, inverse, ky * ky + kz * kz, half, weights)
+                _weigh(factors, kx2, inverse, ky**2 + kz**2, half, weights)
                 own = spectrum[2 * first :]
                 _write(row[length - negative : length], own, weights)
                 _write(row[: negative + 2], own[negative:], weights[negative:])
@@ -132,7 +132,7 @@ def _chunk_from_planes(
         for column in range(GROUP):
             ky, kz, half, first = groups[number, column]
             if half >= 0:
-                _weigh(factors, kx2, inverse, ky * ky + kz * kz, half, weights)
+                _weigh(factors, kx2, inverse, ky**2 + kz**2, half, weights)
                 row, own, negative = modes[column], spectrum[2 * first :], 2 * half
                 _add(row[length - negative : length], weights, own)
                 _add(row[: negative + 2], weights[negative:], own[negative:])
@@ -176,8 +176,7 @@ def _add(source: Array, weights: Array, target: Array) -> None:
 def _transpose(
     source: Array, start: int, rows: int, columns: int, target: Array, first: int
 ) -> None:
-    """Copy a block of complex numbers. The counts of rows and columns are multiples of the tile or,
-    if not, the last tile overlaps the one before."""
+    """Copy a block of complex numbers. A ragged last tile overlaps the one before."""
     down, across = source.shape[1], target.shape[1]
     for next_column in range(0, columns, TILE):
         column = min(next_column, columns - TILE)

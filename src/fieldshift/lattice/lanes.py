@@ -8,17 +8,19 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 __all__ = [
     "TILE",
     "Array",
     "conjugate",
     "inlined",
+    "intrinsic",
     "load",
     "load_transposed",
     "prefetch",
@@ -34,7 +36,11 @@ Array = np.ndarray
 TILE = 4
 """Complex numbers in the vector that ``load`` gives."""
 
-inlined: Any = njit(
+# Numba's own annotations describe neither these options nor how an intrinsic is called.
+_njit: Any = numba.njit
+intrinsic: Any = extending.intrinsic
+
+inlined = _njit(
     forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
 """Marks a function that only kernels call."""

@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from math import prod
 from typing import NamedTuple
 
 from fieldshift.operators.calculus import cofactor
 from fieldshift.operators.expression import Atom, Expression, Filter, monomial_order, total
 
-__all__ = ["Line", "Plan", "Spectrum", "Stage", "Term", "plan"]
+__all__ = ["Line", "Plan", "Sheet", "Spectrum", "Stage", "Term", "plan", "sheet_of"]
 
 Spectrum = str | int | Expression
 """An input by name, an output by number, or an intermediate field."""
@@ -30,6 +30,17 @@ class Line(NamedTuple):
     inverse: int
 
 
+class Sheet(NamedTuple):
+    """A line transformed along y too, shared by all filters that differ only in ∂z."""
+
+    line: Line
+    y: int
+
+
+def sheet_of(spectrum: Spectrum, its_filter: Filter) -> Sheet:
+    return Sheet(Line(spectrum, its_filter.x, its_filter.inverse), its_filter.y)
+
+
 class Term(NamedTuple):
     """``target += coefficient × filter[source]``, for a product or the name of an input."""
 
@@ -38,34 +49,34 @@ class Term(NamedTuple):
     filter: Filter
     source: Expression | str
 
-    @property
-    def line(self) -> Line:
-        return Line(self.target, self.filter.x, self.filter.inverse)
-
-
-def line_of(atom: Atom) -> Line:
-    return Line(atom.source, atom.filter.x, atom.filter.inverse)
-
 
 @dataclass(frozen=True)
 class Stage:
     terms: tuple[Term, ...]
 
-    @property
+    @cached_property
     def products(self) -> list[Expression]:
         return list(dict.fromkeys(t.source for t in self.terms if isinstance(t.source, Expression)))
 
-    @property
+    @cached_property
     def atoms(self) -> list[Atom]:
         return sorted({atom for product in self.products for atom in product.atoms})
 
-    @property
-    def lines_in(self) -> list[Line]:
-        return list(dict.fromkeys(map(line_of, self.atoms)))
+    @cached_property
+    def sheets_in(self) -> list[Sheet]:
+        return list(dict.fromkeys(sheet_of(atom.source, atom.filter) for atom in self.atoms))
 
-    @property
+    @cached_property
+    def sheets_out(self) -> list[Sheet]:
+        return list(dict.fromkeys(sheet_of(term.target, term.filter) for term in self.terms))
+
+    @cached_property
+    def lines_in(self) -> list[Line]:
+        return list(dict.fromkeys(sheet.line for sheet in self.sheets_in))
+
+    @cached_property
     def lines_out(self) -> list[Line]:
-        return list(dict.fromkeys(term.line for term in self.terms))
+        return list(dict.fromkeys(sheet.line for sheet in self.sheets_out))
 
 
 @dataclass(frozen=True)

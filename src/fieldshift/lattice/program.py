@@ -56,16 +56,16 @@ class Program:
         held: dict[Line, np.ndarray],
     ) -> None:
         """``held`` has the lines that the stage before read, some of which this one reads too."""
-        self._release(held, [line for line in held if line not in sweep.lines_in])
-        for line in sweep.lines_in:
+        self._release(held, [line for line in held if line not in sweep.stage.lines_in])
+        for line in sweep.stage.lines_in:
             if line not in held:
                 held[line] = self._columns[line.spectrum].borrow()
                 self._columns[line.spectrum].to_planes(spectra[line.spectrum], line, held[line])
-        written = {line: self._columns[line.spectrum].borrow() for line in sweep.lines_out}
+        written = {line: self._columns[line.spectrum].borrow() for line in sweep.stage.lines_out}
         sweep.run(held, written)
         for line, values in written.items():
             self._columns[line.spectrum].add_from_planes(values, line, spectra[line.spectrum])
-        self._release(written, sweep.lines_out)
+        self._release(written, sweep.stage.lines_out)
 
     def _release(self, held: dict[Line, np.ndarray], lines: Iterable[Line]) -> None:
         for line in lines:

@@ -1,8 +1,4 @@
-"""The transform along y.
-
-A *sheet* is one plane of a line, times a power of ky, in rows of constant kz. All fields that
-differ only in ∂z share one.
-"""
+"""The transform along y, from one plane of some lines to sheets: rows of constant kz."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,24 +8,25 @@ import numpy as np
 from fieldshift.lattice.caches import kernel, row_transform
 from fieldshift.lattice.grid import Grid, flat, pitch
 from fieldshift.lattice.lanes import TILE, load, prefetch, store
-from fieldshift.lattice.planner import Line, Spectrum
+from fieldshift.lattice.planner import Line, Sheet, Spectrum
 from fieldshift.lattice.sphere import Sphere, round_up
 
-__all__ = ["SheetKey", "Sheets"]
-
-SheetKey = tuple[Line, int]
-"""A line and a power of ∂y."""
+__all__ = ["Sheets"]
 
 READ, WRITE, ADD = range(3)
 PLACES = np.dtype([("row", np.int32), ("factor", np.int32)])
 
 
 class Sheets:
-    """All the sheets that a stage reads or, if ``forward``, all that it writes."""
+    """All the sheets that a stage reads or, if ``forward``, all that it writes.
+
+    ``width`` is the length of a row, padded to whole blocks. ``starts`` says where each sheet
+    begins in ``values``, counted in real numbers.
+    """
 
     def __init__(
         self,
-        keys: Iterable[SheetKey],
+        sheets: Iterable[Sheet],
         grid: Grid,
         spheres: Mapping[Spectrum, Sphere],
         width: int,
@@ -37,13 +34,13 @@ class Sheets:
         forward: bool,
     ) -> None:
         self.forward = forward
-        sphere_of = {key: spheres[key[0].spectrum] for key in keys}
+        sphere_of = {sheet: spheres[sheet.line.spectrum] for sheet in sheets}
         heights = [round_up(sphere.extent + 1, TILE) for sphere in sphere_of.values()]
         length, row_pitch = grid.shape[1], pitch(width)
         rows = grid.zeros(sum(heights), row_pitch)
         first_rows = dict(zip(sphere_of, np.cumsum(heights) - heights, strict=True))
         self.values = rows.view(grid.real)
-        self.starts = {key: 2 * row_pitch * row for key, row in first_rows.items()}
+        self.starts = {sheet: 2 * row_pitch * row for sheet, row in first_rows.items()}
 
         # Each sphere has its own rows of modes, so that what lies outside it stays zero.
         scratch = {
@@ -52,14 +49,15 @@ class Sheets:
         }
         ky = np.rint(np.fft.fftfreq(length, 1 / length))
         self._steps: list[tuple[Line, Any, tuple]] = []
-        for (line, power), sphere in sphere_of.items():
+        for sheet, sphere in sphere_of.items():
+            line = sheet.line
             modes, places = scratch[sphere]
-            first = first_rows[line, power]
-            ends = modes[:, :length], rows[first : first + len(modes), :length]
-            transform = row_transform(*(ends[::-1] if forward else ends), forward=forward)
+            first = first_rows[sheet]
+            points = rows[first : first + len(modes), :length]
+            transform = row_transform(modes[:, :length], points, forward=forward)
             is_first = all(line != earlier for earlier, _, _ in self._steps)
             action = READ if not forward else WRITE if is_first else ADD
-            factors = grid.powers(ky, power)
+            factors = grid.powers(ky, sheet.y)
             self._steps.append((line, transform, (action, places, factors, flat(modes))))
 
     def transform(self, lines: Mapping[Line, np.ndarray], plane: int) -> None:

@@ -43,7 +43,7 @@ class Kernels:
         return part
 
     def _sum(self, expression: Expression, legs: Legs) -> np.ndarray:
-        value = np.zeros(self._momenta.shape[2:], self._dtype)
+        value: np.ndarray = np.zeros(self._momenta.shape[2:], self._dtype)
         for coefficient, first, second in _steps(expression):
             if second is ONE:
                 value += coefficient * self._part(first, legs)

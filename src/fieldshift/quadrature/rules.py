@@ -50,7 +50,7 @@ def _powers(root: int, modulus: int) -> np.ndarray:
 
 
 def randomized(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Shifted at random, which makes the rule unbiased, and folded, which makes it converge fast."""
+    """Shifted at random, to make the rule unbiased, and folded, to make it converge fast."""
     shifted = points + rng.random((len(points), 1))
     return np.maximum(2 * np.abs(shifted - np.rint(shifted)), 1e-12)
 
