@@ -69,28 +69,29 @@ def allowed_step(
     space, sigma = posterior.space, posterior.sigma
     values, vectors = np.linalg.eigh(curvature)
     root = vectors / np.sqrt(np.maximum(np.abs(values), 1e-15 * values.max() + 1e-12))
-    step = free = root @ (root.T @ gradient)
-    around = np.zeros_like(free)
+    step = root @ (root.T @ gradient)
+    around = np.zeros_like(step)
     touching = np.zeros(0, dtype=int)
-    for _ in range(6):
+    # Rounds after the first only bring the step back onto a curved constraint.
+    for _ in range(8):
         if space.allows(move(posterior, offset, step)[None])[0] and (
             touching.size or space.allows((offset + sigma * step)[None])[0]
         ):
             break
         normals, distances = space.walls(offset + sigma * around, sigma)
         distances[2 * space.size :] -= INSIDE
-        walls = np.flatnonzero(np.isfinite(distances) & np.isfinite(normals).all(axis=1))
+        walls = np.flatnonzero((distances < 1e12) & np.isfinite(normals).all(axis=1))
         # Lawson and Hanson's dual of the least-distance problem.
-        excess = normals[walls] @ (free - around) - distances[walls]
+        excess = normals[walls] @ (step - around) - distances[walls]
         system = np.vstack([-(normals[walls] @ root).T, excess])
         lengths = np.linalg.norm(system, axis=0) + 1e-300
         goal = np.eye(len(system))[-1]
         weights = nnls(system / lengths, goal)[0] if len(walls) else excess
         miss = system / lengths @ weights - goal
         if not miss[-1] < 0:
-            return np.zeros_like(free), touching
-        around = step = free - root @ miss[:-1] / miss[-1]
-        touching = walls[weights > 0]
+            return np.zeros_like(step), touching
+        around = step = step - root @ miss[:-1] / miss[-1]
+        touching, root = np.union1d(touching, walls[weights > 0]), np.eye(len(step))
     return step, touching
 
 

@@ -40,11 +40,13 @@ def run_chain(
 def converged_chain(
     posterior: Posterior, starts: np.ndarray, *, seed: int, tolerance: float
 ) -> Nodes:
-    """Double a chain until its second half is 50 τ long and its mean is within ``tolerance``."""
-    from emcee.moves import DEMove, StretchMove
+    """Double a chain until its second half is 25 τ long and its mean is within ``tolerance``."""
+    from emcee.moves import DEMove
 
-    # Jumps by a whole difference between walkers carry them from one maximum to another.
-    moves = [(DEMove(), 0.6), (DEMove(gamma0=1.0), 0.1), (StretchMove(), 0.3)]
+    # Short jumps follow curved valleys, and whole differences between walkers cross between maxima.
+    usual = 2.38 / np.sqrt(2 * starts.shape[1])
+    jumps = ((usual / 10, 0.3), (usual / 4, 0.5), (usual, 0.15), (1.0, 0.05))
+    moves = [(DEMove(gamma0=length), share) for length, share in jumps]
     failed: list[np.ndarray] = []
     sampler = _sampler(posterior, starts, seed, failed, moves=moves)
     state, kept, thin = starts / posterior.sigma, 1000, 2
@@ -52,9 +54,10 @@ def converged_chain(
         sampler.reset()
         state = sampler.run_mcmc(state, kept, thin_by=thin)
         chain = _chain(posterior, sampler, 0)
-        groups = np.arange(len(chain.samples)) * 16 // len(chain.samples)
+        # A walker that lingers in a tail shows among groups of walkers, but not of steps.
+        groups = np.arange(len(chain.samples)) % len(starts) % 16
         nodes = Nodes.of_groups(chain.samples, np.ones(len(groups)), groups, "mcmc")
-        if thin > 2 and kept > 50 * chain.autocorrelation.max() and nodes.precision < tolerance:
+        if thin > 2 and kept > 25 * chain.autocorrelation.max() and nodes.precision < tolerance:
             lost = np.vstack([starts[:0], *failed])
             return replace(nodes, note=failure_note(posterior, nodes, lost))
         thin *= 2

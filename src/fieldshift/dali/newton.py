@@ -54,10 +54,7 @@ def polish(posterior: Posterior, offset: np.ndarray, *, escape: bool = True) -> 
         damped = here.fisher + 0.1 * np.eye(space.size)
         drop, touching = allowed_step(posterior, offset, damped, here.gradient)
         curvature = here.fisher - second @ (here.residual - drop @ first)
-        # Across a wall the posterior may curve either way.
-        normals, distances = space.walls(offset, sigma)
-        held = normals[touching[distances[touching] < 1e-3]]
-        curvature += 1e4 * np.abs(curvature).max() * held.T @ held
+        curvature = _along_walls(posterior, offset, touching, curvature, here.gradient)
         step = allowed_step(posterior, offset, curvature, here.gradient)[0]
 
         inverse = np.linalg.pinv(curvature, rcond=1e-15, hermitian=True)
@@ -91,9 +88,29 @@ def polish(posterior: Posterior, offset: np.ndarray, *, escape: bool = True) -> 
     return replace(found, walls=tuple(space.wall_names[wall] for wall in near))
 
 
+def _along_walls(
+    posterior: Posterior,
+    offset: np.ndarray,
+    touching: np.ndarray,
+    curvature: np.ndarray,
+    gradient: np.ndarray,
+) -> np.ndarray:
+    """The curvature for a point that is pressed against walls, and can only slide along them."""
+    space, sigma = posterior.space, posterior.sigma
+    normals, distances = space.walls(offset, sigma)
+    held = touching[distances[touching] < 1e-3]
+    if (held >= 2 * space.size).any():
+        forces = np.linalg.lstsq(normals[held].T, gradient)[0]
+        turned = [space.walls(offset + 1e-3 * probe, sigma)[0][held] for probe in np.diag(sigma)]
+        bend = forces @ (np.array(turned) - normals[held]) / 1e-3
+        curvature = curvature + np.nan_to_num(bend + bend.T) / 2
+    # Across a wall the posterior may curve either way.
+    return curvature + 1e4 * np.abs(curvature).max() * normals[held].T @ normals[held]
+
+
 def _bracketed(posterior: Posterior, found: Maximum, along: np.ndarray, stride: float) -> Maximum:
     """In a valley too flat for its noise: walk each way until the slope clearly points back."""
-    sigma, path, passed, lowest = posterior.sigma, [found.offset], False, found.chi2
+    sigma, path, passed, lowest = posterior.sigma, [found.offset], False, np.inf
     for direction in (along, -along):
         offset = found.offset
         for count in range(30):
@@ -101,21 +118,21 @@ def _bracketed(posterior: Posterior, found: Maximum, along: np.ndarray, stride: 
             ahead = allowed_step(posterior, offset, np.eye(len(along)), stretch * direction)[0]
             offset = _moved(posterior, offset, ahead)
             for _ in range(2):
-                here = _measure(posterior, offset, 1)
+                here = _measure(posterior, offset, 0.7)
                 across = here.fisher + 1e4 * here.fisher.max() * np.outer(along, along)
                 drop = allowed_step(posterior, offset, across, here.gradient)[0]
                 offset = _moved(posterior, offset, drop)
             path.append(offset)
             slope = direction @ (here.gradient - here.fisher @ drop)
             doubt = np.sqrt(along @ here.shaking @ along)
-            if slope > 3 * doubt:
-                path, passed = [offset], True
             # Slopes are noisier over a long way than χ² itself.
             chi2 = np.sum((here.residual - drop @ here.slopes.first[0]) ** 2)
             lowest = min(lowest, chi2)
             risen = chi2 > lowest + 15 * posterior.noise * np.sqrt(lowest)
             if slope < -2.5 * doubt or risen or ahead @ direction < 1e-3:
                 break
+            if slope > 3 * doubt:
+                path, passed = [offset], True
         else:
             raise NoAnswer(_unsettled(posterior, found.offset))
         if passed:
@@ -125,10 +142,11 @@ def _bracketed(posterior: Posterior, found: Maximum, along: np.ndarray, stride: 
     order = np.argsort(places)
     centre = (places.min() + places.max()) / 2
     middle = np.array([np.interp(centre, places[order], column) for column in points[order].T])
-    # The whole bracket lies within two errors.
-    scatter = np.diag(((points - middle) ** 2).max(axis=0) / 4)
+    # The maximum may be anywhere in the bracket.
+    scatter = np.diag(((points - middle) ** 2).max(axis=0) / 3)
     inverse = sigma[:, None] * np.linalg.inv(across)
-    return replace(found, offset=middle, scatter=scatter + inverse @ here.shaking @ inverse.T)
+    scatter += inverse @ here.shaking @ inverse.T
+    return replace(found, offset=middle, chi2=lowest, scatter=scatter)
 
 
 def _measure(posterior: Posterior, offset: np.ndarray, stretch: float) -> _Local:

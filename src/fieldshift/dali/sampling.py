@@ -48,7 +48,7 @@ def sample(
     guard = broad
     count = 2 ** int(np.ceil(np.log2(max(512, 2 * size**2))))
     posterior.budget.spend(0 if 2 * count <= posterior.budget.left else 2 * count)
-    previous, best = None, None
+    previous, best, largest = None, None, 0
     history: list[tuple[np.ndarray, np.ndarray]] = []
     valleys = trace_valleys(posterior, maxima[0], core.joined(broad, 0.1), seed)
     for step in range(24):
@@ -81,8 +81,10 @@ def sample(
         count = min(count * (4 if effective > 0.5 * count else 2), LARGEST_ROUND)
         while count > posterior.budget.left:
             count //= 2
-        hopeless = step > 7 and effective < 3e-3 * len(points)
-        if count < len(points) or hopeless:
+        largest += len(points) == LARGEST_ROUND
+        good_enough = largest and steady and nodes.precision < ACCEPTABLE
+        hopeless = largest > 5 or (largest > 1 and effective < 2e-3 * len(points))
+        if count < len(points) or good_enough or hopeless:
             break
     if best is not None and best[0].precision < ACCEPTABLE:
         return replace(best[0], note=failure_note(posterior, *best))
@@ -92,7 +94,7 @@ def sample(
             "raise check_calls, or narrow the posterior with bounds or priors"
         )
     pooled, shares = _pool([(points, log_weights)], size)
-    starts = generator.choice(len(pooled), max(64, 4 * size), replace=False, p=shares)
+    starts = generator.choice(len(pooled), max(128, 4 * size), replace=False, p=shares)
     return converged_chain(posterior, pooled[starts] * sigma, seed=seed, tolerance=ACCEPTABLE)
 
 

@@ -79,7 +79,7 @@ class Solver:
         if amplitude not in self._surveys:
             main = self.maximum(amplitude)
             left = self.effort.calls - self._refit_calls[amplitude]
-            starts = int(min(self.effort.starts, left / (200 * (len(main.offset) + 1))))
+            starts = int(min(self.effort.starts, left / (60 * (len(main.offset) + 1))))
             try:
                 posterior, seed = self.posterior(amplitude, calls=left), self.effort.seed
                 found = search(posterior, main, starts=starts, seed=seed) if starts > 3 else ([], 0)

@@ -172,7 +172,7 @@ def _noise(probe: Probes, spacing: np.ndarray, steps: np.ndarray) -> np.ndarray:
     moving = (np.abs(probe(np.diag(side * steps))) > 1e-9 * np.abs(probe.prediction)).any(axis=0)
     changes = probe(places[:, None] * side * spacing)
     # A model that rounds its results stands still along so short a line.
-    if (np.diff(changes[:, moving], axis=0) == 0).sum() > NOISE_CALLS * moving.sum() / 2:
+    if (np.diff(changes[:, moving], axis=0) == 0).sum() > NOISE_CALLS * moving.sum() / 10:
         changes = probe(places[:, None] * side * steps / 2)
     return np.linalg.svd(np.vander(places, 5))[0][:, 5:].T @ changes
 
@@ -188,4 +188,7 @@ def _useful_ceiling(
     marginal = conditional * np.sqrt(inflation)
     # Rounding alone can need more than that, where the data are very precise.
     from_data = (unit[:, : first.shape[1]] ** 2).sum(axis=1)
-    return np.maximum(level ** (1 / 6) * marginal, 2e-3 * signal * conditional * from_data)
+    return np.maximum(
+        np.clip(300 * level, level ** (1 / 6), 5) * marginal,
+        2e-3 * signal * conditional * from_data,
+    )

@@ -112,8 +112,8 @@ class _Posteriors:
 
     def reconstruction(self, number: int, name: str) -> Plot:
         layers = [
-            Layer(self.chain(name, SHOWN), "emcee, biased", YELLOW, filled=True),
-            Layer(self.chain(), "emcee, unbiased", YELLOW),
+            Layer(self.chain(name, SHOWN), "emcee, biased", GREY, filled=True),
+            Layer(self.chain(), "emcee, unbiased", GREY),
         ]
         for model, colour in (("Fisher", BLUE), ("DALI", RED)):
             layers.append(Layer(self.exact(model, name, SHOWN), f"{model}, biased", colour))
@@ -127,9 +127,9 @@ class _Posteriors:
         )
 
     def evolution(self) -> Plot:
-        figure, grid = new_figure(2, 2, size=(8.4, 6), sharex=True, sharey="col")
+        figure, grid = new_figure(2, 2, size=(8.4, 6), sharex="col", sharey="col")
         for row, model in zip(grid, self.models, strict=True):
-            for axes, name, low in zip(row, ("alpha", "beta"), (-0.3, -0.04), strict=True):
+            for axes, name, low in zip(row, ("alpha", "beta"), (-0.31, -0.03), strict=True):
                 layers = [
                     Layer(self.exact(model, name, a), f"amplitude {a}", COLOURS[k], LINES[k])
                     for k, a in enumerate((0, 10, 20))
@@ -137,7 +137,7 @@ class _Posteriors:
                 for layer in layers:
                     draw_contours(axes, layer)
                 axes.set(title=f"{model}, {GREEK[name]}", xlabel="u", ylabel="v", ylim=(low, 0.115))
-                axes.set_xlim(-0.07, 0.67)
+                axes.set_xlim(-0.07, 0.67 if name == "alpha" else 0.42)
         figure.legend(handles=list(map(legend_handle, layers)), loc="outside upper center", ncols=3)
         caption = "68% and 95% regions. Fisher's ellipses only move; DALI's follow the degeneracy."
         return Plot("figure3", "Figure 3: the posterior as each systematic grows", caption, figure)

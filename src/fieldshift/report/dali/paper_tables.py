@@ -92,9 +92,9 @@ def tables(study: DaliStudy, results: Mapping[str, pd.DataFrame]) -> list[Table]
         _entries(
             results["table2"],
             "Table 2: stability of the derivatives",
-            "Fisher distances, at worst over the amplitudes. We scale our automatic steps by 1/2 to "
-            "8, where the paper varies a polynomial's degree. Our steps are meant for models that "
-            "are no polynomials, so they are smaller and feel more rounding.",
+            "Fisher distances, at worst over the amplitudes. We scale our automatic steps by 1/2 "
+            "to 8, where the paper varies a polynomial's degree. Our steps are meant for models "
+            "that are no polynomials, so they are smaller and feel more rounding.",
         ),
         _entries(
             results["table3"],
@@ -104,7 +104,7 @@ def tables(study: DaliStudy, results: Mapping[str, pd.DataFrame]) -> list[Table]
         _entries(
             results["table4"],
             "Table 4: sensitivity to the bounds",
-            "From [−2, 2]² to [−12, 12]², in the outer posterior's σ, at worst over the amplitudes.",
+            "From [−2, 2]² to [−12, 12]², in the outer σ, at worst over the amplitudes.",
         ),
         _entries(
             results["table5"].dropna().sort_values("amplitude", kind="stable"),
@@ -153,15 +153,13 @@ def _shifts(table: pd.DataFrame, title: str, caption: str) -> Table:
     u, v = (table[table["parameter"] == name].reset_index() for name in "uv")
     frame = u[["systematic", "amplitude", "row"]].rename(columns={"amplitude": "A"})
     for name, part in (("Δu", u), ("Δv", v)):
-        frame[name] = part["shift"].map("{:.5f}".format)
-        frame[f"{name} printed"] = part["published"].map("{:.5f}".format)
-    frame["difference"] = np.maximum(u["difference"].abs(), v["difference"].abs())
-    frame["difference"] = frame["difference"].map("{:.0e}".format)
-    frame["ε_u %"], frame["ε_v %"] = (
-        (100 * p["fractional_error"]).map("{:.2f}".format) for p in (u, v)
-    )
-    frame["d_F"], frame["d_F printed"] = u["fisher_distance"], u["published_fisher_distance"]
-    return Table(_name(title), title, caption, frame, digits=3)
+        frame[name], frame[f"{name} printed"] = part["shift"].round(5), part["published"]
+    frame["difference"] = np.maximum(u["difference"].abs(), v["difference"].abs()).round(6)
+    for name, part in (("ε_u %", u), ("ε_v %", v)):
+        frame[name] = (100 * part["fractional_error"]).round(2)
+    frame["d_F"] = u["fisher_distance"].map(lambda distance: float(f"{distance:.3g}"))
+    frame["d_F printed"] = u["published_fisher_distance"]
+    return Table(_name(title), title, caption, frame, digits=5)
 
 
 def _entries(table: pd.DataFrame, title: str, caption: str) -> Table:

@@ -13,6 +13,8 @@ __all__ = ["tables"]
 
 CASE = ["systematic", "cut", "amplitude", "estimator"]
 MOST_AMPLITUDES = 5
+ROUNDED = 8
+"""Digits enough to show all of a number that was rounded to a thousandth of σ."""
 
 
 def tables(study: DaliStudy, results: Mapping[str, pd.DataFrame]) -> list[Table]:
@@ -25,9 +27,16 @@ def tables(study: DaliStudy, results: Mapping[str, pd.DataFrame]) -> list[Table]
         rest += " The CSV files have all amplitudes."
     shown = []
 
-    def add(name: str, title: str, caption: str, frame: pd.DataFrame, lead: bool = False) -> None:
+    def add(
+        name: str,
+        title: str,
+        caption: str,
+        frame: pd.DataFrame,
+        lead: bool = False,
+        digits: int = 3,
+    ) -> None:
         frame = frame if study.cuts else frame.drop(columns="cut", errors="ignore")
-        shown.append(Table(name, title, caption, frame, lead and not study.paper, digits=3))
+        shown.append(Table(name, title, caption, frame, lead and not study.paper, digits))
 
     if "requirements" in results and study.requirement:
         add(
@@ -43,8 +52,9 @@ def tables(study: DaliStudy, results: Mapping[str, pd.DataFrame]) -> list[Table]
         "Shifts in σ",
         "Inferred minus true, from the true model, over the marginal Fisher error. An empty row "
         f"could not be checked: see the notes.{rest}",
-        _wide(summary[summary["parameter"].isin(names)], "parameter", "shift_over_sigma").round(3),
+        _wide(summary[summary["parameter"].isin(names)], "parameter", "shift_over_sigma"),
         lead=True,
+        digits=ROUNDED,
     )
     noted = summary.loc[summary["note"] != "", [*CASE, "note"]].drop_duplicates()
     if len(noted):
@@ -56,7 +66,8 @@ def tables(study: DaliStudy, results: Mapping[str, pd.DataFrame]) -> list[Table]
         "The distance from the true model's shift, in σ, for the parameter that is furthest off. "
         "Up to 0.1 is reliable. An empty cell is a method of the other estimator, or one that has "
         "no value there.",
-        _wide(shifts[~shifts["method"].isin(summary["method"])], "method", "distance").round(3),
+        _wide(shifts[~shifts["method"].isin(summary["method"])], "method", "distance"),
+        digits=ROUNDED,
     )
     fits = few["fits"].assign(
         error=(summary["error"] / summary["sigma"])
@@ -81,7 +92,8 @@ def tables(study: DaliStudy, results: Mapping[str, pd.DataFrame]) -> list[Table]
             "Joint shifts",
             "√(δᵀΣ⁻¹δ) of each pair, with Σ its marginal Fisher covariance. The 68% contour is "
             "at 1.52.",
-            _wide(joint, "pair", "shift_over_sigma").round(3),
+            _wide(joint, "pair", "shift_over_sigma"),
+            digits=ROUNDED,
         )
     if "nonadditive" in few:
         rows = few["nonadditive"]
@@ -90,7 +102,8 @@ def tables(study: DaliStudy, results: Mapping[str, pd.DataFrame]) -> list[Table]
             "nonadditive",
             "Non-additive part of the shifts, in σ",
             "The shift from a sum of systematics, less the sum of their shifts (Eq. 33).",
-            _wide(rows, "parameter", "nonadditive_over_sigma").round(3),
+            _wide(rows, "parameter", "nonadditive_over_sigma"),
+            digits=ROUNDED,
         )
     add(
         "parameters",
@@ -132,9 +145,9 @@ def _few_amplitudes(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _wide(rows: pd.DataFrame, columns: str, values: str) -> pd.DataFrame:
-    """One row a case, in the order of the config."""
+    """One row a case, in the order of the config, to a thousandth of σ."""
     cases = rows[CASE].drop_duplicates()
     table = rows.drop_duplicates([*CASE, columns]).pivot(index=CASE, columns=columns, values=values)
     table = table.reindex(index=pd.MultiIndex.from_frame(cases), columns=rows[columns].unique())
     # A parameter may be called "amplitude".
-    return table.rename(columns=lambda n: f"Δ{n}" if n in CASE else n).reset_index()
+    return table.round(3).rename(columns=lambda n: f"Δ{n}" if n in CASE else n).reset_index()

@@ -97,11 +97,9 @@ def _unflattened(values: np.ndarray, size: int | None) -> np.ndarray:
         return values
     if _is_counted(values):
         return values[1:].reshape(isqrt(len(values) - 1), -1)
-    if size and len(values) == size**2:
-        return values.reshape(size, size)
     if values[0] == size:
         raise InputError(f"N = {size} is followed by {len(values) - 1} values, not {size**2}")
-    return values
+    return values.reshape(size, size) if size and len(values) == size**2 else values
 
 
 def _listed(items: list[int | str], size: int) -> np.ndarray:

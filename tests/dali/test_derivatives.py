@@ -1,0 +1,174 @@
+"""The stencil: its accuracy, its cost, and its respect for bounds and noise."""
+
+from math import comb
+
+import numpy as np
+import pytest
+from dali.cases import (
+    BAO_FIDUCIAL,
+    Desi,
+    exact_derivative,
+    named,
+    noisy,
+    relative_error,
+    smooth_model,
+)
+
+from fieldshift.dali import Forecast, Model, Parameter
+from fieldshift.errors import InputError
+
+X = np.linspace(0.1, 2, 20)
+
+
+class Recorded:
+    def __init__(self, model):
+        self.model, self.points = model, []
+
+    def __call__(self, theta):
+        self.points.append(theta.copy())
+        return self.model(theta)
+
+
+def third_error(forecast, model, scale=0.03):
+    theta = forecast.space.fiducial
+    return relative_error(forecast, exact_derivative(model, theta, 3, scale * np.ones(len(theta))))
+
+
+@pytest.mark.parametrize("size", range(2, 16))
+def test_calls_and_accuracy(size):
+    model = smooth_model(size, 3 * size + 4, seed=size)
+    counted = Recorded(model)
+    forecast = Forecast(counted, named([0.2] * size), np.full(3 * size + 4, 1e-4))
+    assert len(counted.points) == forecast.derivatives.calls <= 2 * comb(size + 3, 3) + 10 * size
+    assert len(np.unique(counted.points, axis=0)) == len(counted.points)
+    error = third_error(forecast, model)
+    norm, estimate = forecast.accuracy[3]
+    assert error < 1e-4
+    assert 0.3 < estimate / norm / error < 20
+
+
+@pytest.mark.parametrize("fiducial", [0, 1e-8, 0.3])
+@pytest.mark.parametrize("sigma", [1e-6, 1e-2, 1])
+def test_any_precision_of_data_and_any_fiducial(sigma, fiducial):
+    model = smooth_model(2, 10)
+    forecast = Forecast(model, named([fiducial] * 2), np.full(10, sigma**2))
+    assert forecast.derivatives.calls <= 40
+    assert third_error(forecast, model) < 1e-4
+    for order in (1, 2):
+        exact = exact_derivative(model, forecast.space.fiducial, order, np.full(2, 0.03))
+        assert relative_error(forecast, exact) < 1e-5
+
+
+AWKWARD = {
+    "an index that acts only through an amplitude of zero": (
+        lambda t: t[..., :1] * (1 + X) ** t[..., 1:2] + t[..., 2:] * X,
+        {"a": 0.0, "eta": Parameter(0, prior_sigma=2), "c": 1.0},
+        0.03,
+    ),
+    "points of inflection": (
+        lambda t: np.tanh(t[..., :1] * X) + np.sin(t[..., 1:] * X**2),
+        named([0, 0]),
+        0.03,
+    ),
+    "a narrow line far from zero": (
+        lambda t: t[..., :1] * np.exp(-((10 * X + 6550 - t[..., 1:2]) ** 2) / 2 / t[..., 2:] ** 2),
+        named([1, 6560, 2]),
+        0.03,
+    ),
+    "a tiny scale about zero": (
+        lambda t: np.exp(1e9 * t[..., :1] * X) * X ** t[..., 1:],
+        named([0, 0.96]),
+        np.array([3e-11, 0.03]),
+    ),
+    "a huge scale about zero": (
+        lambda t: np.exp(1e-14 * t[..., :1] * X) * X ** t[..., 1:],
+        named([0, 0.96]),
+        np.array([3e12, 0.03]),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_models(case):
+    model, parameters, scale = AWKWARD[case]
+    assert third_error(Forecast(model, parameters, np.full(20, 1e-2)), model, scale) < 1e-4
+
+
+def test_desi(shared_data):
+    desi = Desi(shared_data)
+    assert third_error(desi.forecast(), desi, np.array([0.005, 0.02, 0.02, 1])) < 1e-4
+
+
+@pytest.mark.parametrize("bounds", [(0, 1), (-1, 0), (-1e-4, 1), (-2e-3, 3e-3)])
+@pytest.mark.parametrize("bounded", [1, 4])
+def test_bounds_are_never_left(bounds, bounded):
+    model = smooth_model(4, 20)
+    counted = Recorded(model)
+    parameters = named([0] * 4) | named([0] * bounded, bounds=bounds)
+    forecast = Forecast(counted, parameters, np.full(20, 1e-4))
+    assert len(counted.points) <= 110
+    assert third_error(forecast, model) < 1e-4
+    forecast.shift(np.cos(9 * X), 0.01)
+    used = np.array(counted.points)[:, :bounded]
+    assert bounds[0] <= used.min() and used.max() <= bounds[1]
+
+
+def test_steps_grow_with_noise_and_the_error_is_reported(shared_data):
+    desi = Desi(shared_data)
+    exact = exact_derivative(desi, BAO_FIDUCIAL, 3, np.array([0.005, 0.02, 0.02, 1]))
+    steps = desi.forecast().derivatives.steps
+    for level in (1e-10, 1e-8, 1e-6):
+        forecast = desi.forecast(noisy(desi, level, seed=0))
+        assert (forecast.derivatives.steps > 1.5 * steps).all()
+        steps = forecast.derivatives.steps
+        expected = level * np.sqrt(np.mean(forecast.whiten(np.diag(desi(BAO_FIDUCIAL))) ** 2) * 13)
+        assert 0.6 < forecast.noise / expected < 1.6
+        norm, estimate = forecast.accuracy[3]
+        assert 0.5 < estimate / norm / relative_error(forecast, exact) < 6
+        assert forecast.derivatives.calls <= 110
+
+
+@pytest.mark.parametrize("rounding", [np.float32, lambda values: values.round(4)])
+def test_a_model_that_rounds_its_results(rounding):
+    model = smooth_model(3, 20)
+    arguments = named([0.2] * 3), np.full(20, 1e-4)
+    exact = Forecast(model, *arguments).shift(X, 0.01)
+    found = Forecast(lambda theta: rounding(model(theta)), *arguments).shift(X, 0.01)
+    np.testing.assert_allclose(found.sigma, exact.sigma, rtol=3e-3)
+    np.testing.assert_allclose(found.in_sigma, exact.in_sigma, atol=0.02)
+
+
+def test_given_steps_are_used_and_their_error_shows():
+    model = smooth_model(2, 10)
+    forecast = Forecast(model, named([0.2, 0.2], step=0.1), np.full(10, 1e-4))
+    assert (forecast.derivatives.steps == 0.1).all()
+    norm, estimate = forecast.accuracy[3]
+    assert 0.5 < estimate / norm / third_error(forecast, model) < 5
+
+
+def test_exact_derivatives_replace_the_stencil():
+    model = smooth_model(3, 20)
+
+    def derivatives(theta):
+        return [exact_derivative(model, theta, order, np.full(3, 0.03)) for order in (1, 2, 3)]
+
+    arguments = named([0.2] * 3) | {"p1": Parameter(0.1, fixed=True)}, np.full(20, 1e-4)
+    supplied = Forecast(Model(model, derivatives=derivatives), *arguments)
+    assert supplied.derivatives.calls == 1
+    ours, theirs = Forecast(model, *arguments).shift(X, 0.02), supplied.shift(X, 0.02)
+    np.testing.assert_allclose(theirs.in_sigma, ours.in_sigma, atol=1e-5)
+    series = (shift.approximations["series"].value for shift in (ours, theirs))
+    np.testing.assert_allclose(*series, rtol=1e-5)
+    with pytest.raises(InputError, match="shapes"):
+        Forecast(Model(model, derivatives=lambda theta: derivatives(theta)[:2]), *arguments)
+
+
+def test_a_model_may_reuse_its_arrays():
+    model, output = smooth_model(2, 10), np.empty(10)
+
+    def thrifty(theta):
+        output[:] = model(theta)
+        theta[:] = np.nan
+        return output
+
+    assert third_error(Forecast(thrifty, named([0.2, 0.2]), np.full(10, 1e-4)), model) < 1e-4
