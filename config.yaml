@@ -38,7 +38,7 @@ studies:
     growth: 0.66
     b1: 2
     noise: 2500
-    cutoff: [0.04, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2, 0.25]
+    cutoff: [0.02, 0.03, 0.04, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2, 0.25]
     define:
       displacement: -s2_grad_delta + ss_hess_delta/2 + sgs_grad_delta - s_grad_delta2 - 2/7 * s_grad_g2
     kept: [displacement]

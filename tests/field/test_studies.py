@@ -141,11 +141,12 @@ def test_safe_cutoff_of_a_power_law():
 
 def test_the_shift_at_the_safe_cutoff_is_the_threshold():
     survey = CUBIC | {"box": 2000, "noise": 3000, "coefficients": {"delta3": 0.4}, "points": 10_000}
-    (cutoff,) = tables(**survey, cutoff=[0.03, 0.04, 0.06, 0.08, 0.1, 0.15, 0.2])[
-        "safe_cutoff"
-    ].cutoff
-    (there,) = tables(**survey, cutoff=cutoff)["shifts"].shift_over_sigma
-    assert 0.4 * abs(there) == pytest.approx(0.5, rel=0.1)
+    cutoffs = [0.03, 0.04, 0.06, 0.08, 0.1, 0.15, 0.2]
+    (safe,) = tables(**survey, cutoff=cutoffs)["safe_cutoff"].itertuples()
+    around = [safe.cutoff - 3 * safe.error, safe.cutoff + 3 * safe.error]
+    below, above = 0.4 * tables(**survey, cutoff=around)["shifts"].shift_over_sigma.abs()
+    assert below < 0.5 < above
+    assert safe.error < 0.03 * safe.cutoff
 
 
 def test_camb_gives_the_bundled_spectrum_and_its_growth(tmp_path, monkeypatch):

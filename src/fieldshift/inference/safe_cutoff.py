@@ -31,7 +31,8 @@ def safe_cutoffs(
     """Where each missing operator first shifts a kept one by ``threshold`` σ, and ε there.
 
     ``shifts`` holds ``omission_shifts`` at several values of ``cutoff``. Between two of them the
-    shift is taken as a power law; outside their range there is no number, only a note.
+    shift is taken as a power law; outside their range there is no number, only a note. The
+    error includes that of the interpolation, and so needs three cutoffs or more.
     """
     rows = [
         {"missing": name, "coefficient": coefficients[name], "threshold": threshold}
@@ -57,11 +58,21 @@ def _first_crossing(curve: pd.DataFrame, threshold: float) -> dict[str, float | 
     rise = logs[1] - logs[0]
     fraction = (np.log(threshold) - logs[0, 0]) / rise[0]
     _, cutoff, epsilon = np.exp(logs[0] + fraction * rise)
-    relative = (pair.significance_error / pair.significance) @ [1 - fraction, fraction]
+    noise = (pair.significance_error / pair.significance) @ [1 - fraction, fraction]
+    bend = _log_curve(curve.iloc[max(first - 2, 0) : first + 2], cutoff) - np.log(threshold)
     return {
         "cutoff": cutoff,
-        "error": cutoff * relative * rise[1] / rise[0],
+        "error": cutoff * np.hypot(noise, bend) * rise[1] / rise[0],
         "epsilon": epsilon,
         "operator": above.operator,
         "note": f"interpolated between {pair.cutoff.iloc[0]:g} and {above.cutoff:g}",
     }
+
+
+def _log_curve(points: pd.DataFrame, cutoff: float) -> float:
+    """ln(significance) from a curve through more than two points, to judge the power law by."""
+    points = points[points.significance > 0]
+    if len(points) < 3:
+        return np.nan
+    x, y = np.log(points.cutoff / cutoff), np.log(points.significance)
+    return float(np.polynomial.polynomial.polyfit(x, y, len(points) - 1)[0])

@@ -49,7 +49,7 @@ def section(study: OperatorsStudy, tables: Tables, records: Mapping[str, Record]
     shifts = tables["shifts"][tables["shifts"].method == method]
     result = Section()
     if study.beside_published:
-        _add_published(result, tables["shifts"])
+        _add_published(result, tables["shifts"], is_complete=study.jacobian)
     if study.jacobian:
         worst = worst_shifts(shifts, study.sizes)
         _add_significance(result, study, worst, tables["safe_cutoff"], method)
@@ -77,31 +77,29 @@ def section(study: OperatorsStudy, tables: Tables, records: Mapping[str, Record]
     return result
 
 
-def _add_published(result: Section, shifts: pd.DataFrame) -> None:
+def _add_published(result: Section, shifts: pd.DataFrame, *, is_complete: bool) -> None:
     paper = PUBLISHED.stack().rename("paper").reset_index()
     rows = shifts[np.isclose(shifts.cutoff, 0.2)].merge(paper)
     if rows.empty:
         return
     frame = rows.drop_duplicates(["missing", "operator"])[["missing", "operator", "paper"]]
+    gaps = []
     for method, own in rows.groupby("method"):
         frame[str(method)] = own["shift"].to_numpy()
-        if "error" not in frame:
-            frame["error"] = own.error.to_numpy()
-    frame["difference"] = own["shift"].to_numpy() - frame.paper
-    result.tables.append(
-        Table(
-            "table1",
-            "Table 1 beside the paper's",
-            f"Shifts at Λ = 0.2 h/Mpc for a unit of each missing operator. The difference is "
-            f"{method} minus paper. The paper's values hold the data term of A alone.",
-            frame.round(4),
-            headline=True,
+        difference = frame[str(method)] - frame.paper
+        if not gaps:
+            frame = frame.assign(error=own.error.to_numpy(), difference=difference)
+        gaps.append(
+            f"{difference.abs().max():.2g} by {method} (errors up to {own.error.max():.1g})"
         )
+    title = "Table 1 with the complete A" if is_complete else "Table 1"
+    caption = (
+        "Shifts at Λ = 0.2 h/Mpc for a unit of each missing operator. The error and the difference "
+        f"from the paper are those of the {rows.method.min()}. The paper has the data term alone."
     )
-    result.answers.append(
-        f"By {method}, these shifts differ from the published Table 1 by at most "
-        f"{frame.difference.abs().max():.3g}, with standard errors up to {own.error.max():.2g}."
-    )
+    result.tables.append(Table("table1", f"{title}, beside the paper's", caption, frame, True))
+    lead = "With both terms of A, the shifts" if is_complete else "The shifts"
+    result.answers.append(f"{lead} differ from the paper's Table 1 by up to {' and '.join(gaps)}.")
 
 
 def _add_significance(
@@ -156,8 +154,8 @@ def _add_significance(
 def _add_comparison(result: Section, comparison: pd.DataFrame) -> None:
     largest = comparison.loc[comparison.difference.abs().idxmax()]
     result.answers.append(
-        f"The lattice's A is within {abs(largest.difference):.1%} (± {largest.error:.1%}) of "
-        "quadrature's; the gap shrinks as the box grows."
+        f"The lattice's A differs from quadrature's by up to {abs(largest.difference):.1%} "
+        f"(± {largest.error:.1%}). What exceeds the error comes from the box's discrete modes."
     )
     by_row = comparison.difference.abs().groupby([comparison.cutoff, comparison.row], sort=False)
     result.tables.append(
