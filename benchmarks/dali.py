@@ -97,9 +97,8 @@ def peak_memory():
 def memory():
     """In a process of its own, whose peak is then this forecast's."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        print(
-            f"30 parameters, 1,000 data points, MAP and mean: {pool.submit(peak_memory).result():.0f} MiB"
-        )
+        peak = pool.submit(peak_memory).result()
+    print(f"30 parameters, 1,000 data points, MAP and mean: {peak:.0f} MiB")
 
 
 def derivatives():

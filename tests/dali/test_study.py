@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 from fieldshift.campaign.kinds.dali.cache import DiskCache
+from fieldshift.campaign.kinds.dali.source import describe_function
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
 from fieldshift.report.build import write_section
@@ -35,12 +36,13 @@ def predict(theta, scale=1, pause=0):
 def feedback(amplitude):
     return amplitude**2 * X
 """
+TILT = [0.03, 0.01, 0, -0.02]
 STUDY = {
     "kind": "dali",
     "model": "model.py:predict",
     "parameters": {"a": 1, "n": {"fiducial": 0.5, "bounds": [0, 2]}},
     "covariance": [1e-3] * 4,
-    "systematics": {"tilt": [0.03, 0.01, 0, -0.02]},
+    "systematics": {"tilt": TILT},
     "samples": [],
     "check_calls": 500,
     "resources": {"cores": 1},
@@ -70,7 +72,7 @@ def test_tables_and_samples():
     systematics = {
         **STUDY["systematics"],
         "baryons": {"function": "model.py:feedback", "amplitudes": [0.1, 0.2]},
-        "data": {"contaminated": (np.sqrt([0.5, 1, 2, 3]) + [0.03, 0.01, 0, -0.02]).tolist()},
+        "data": {"contaminated": (np.sqrt([0.5, 1, 2, 3]) + np.array(TILT)).tolist()},
         "$both_%": {"sum": {"tilt": 2, "data": -1}},
     }
     outcome, _ = run(
@@ -85,7 +87,8 @@ def test_tables_and_samples():
     )
     tables = outcome.tables
     assert " ".join(tables["summary"]) == (
-        "systematic amplitude estimator parameter shift error sigma shift_over_sigma method note cut"
+        "systematic amplitude estimator parameter shift error sigma shift_over_sigma method "
+        "note cut"
     )
     assert " ".join(tables["shifts"]).startswith(
         "systematic amplitude estimator method parameter shift reliable"
@@ -141,6 +144,30 @@ def test_what_repeats_derivative_calls():
     assert run()[1] > 0
     assert run(options={"scale": 2})[1] > 0
     assert len(list(Path("results/cache").iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    "writing",
+    [
+        "open('tally.txt', 'a').write('.')",
+        "path = HERE / 'tally.txt'; path.open(mode='a').write('.')",
+        "np.savetxt(log, np.loadtxt('x.txt'))",
+        "Path(TALLY).write_text(str(theta))",
+    ],
+)
+def test_files_that_a_model_writes_are_no_inputs(writing):
+    Path("logging_model.py").write_text(
+        f"TALLY = 'tally.txt'\ndef predict(theta, log):\n    {writing}\n    return load('x.txt')"
+    )
+
+    def digest():
+        return describe_function((Path.cwd(), "logging_model.py:predict"), {"log": "tally.txt"})
+
+    before = digest()
+    Path("tally.txt").write_text(".")
+    assert digest() == before
+    Path("x.txt").write_text("1 2 3 4")
+    assert digest() != before
 
 
 def test_cluster_jobs_share_the_stencil():

@@ -77,7 +77,7 @@ def _shift(rows: pd.DataFrame, methods: pd.DataFrame) -> str:
 
 def _requirement(study: DaliStudy, rows: pd.DataFrame) -> str:
     assert study.requirement
-    names, low, high = ", ".join(study.requirement.parameters), *rows["amplitude"]
+    names, (low, high) = " and ".join(study.requirement.parameters), rows["amplitude"]
     aim = f"To keep the shift in {names} under {study.requirement.fraction:g}σ"
     notes = "".join(
         f" For {sign} amplitudes, {note}."

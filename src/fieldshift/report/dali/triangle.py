@@ -72,7 +72,7 @@ class Layer:
     marginals: Marginals
     label: str
     colour: str
-    line: str = "-"
+    line: Any = "-"
     filled: bool = False
 
 
@@ -127,6 +127,6 @@ def triangle(names: Sequence[str], fiducial: np.ndarray, layers: Sequence[Layer]
             axes.yaxis.set_major_locator(MaxNLocator(4, prune="both"))
             axes.tick_params(labelleft=not i)
             axes.yaxis.offsetText.set_visible(not i)
-    place = "upper right" if size > 1 else "outside upper center"
+    place: Any = "upper right" if size > 1 else "outside upper center"
     figure.legend(handles=[legend_handle(layer) for layer in layers], loc=place)
     return figure

@@ -100,7 +100,7 @@ class _Planner:
             "requirement": study.requirement and study.requirement.model_dump(),
         }
         refits = len(amplitudes) + (6 if study.requirement else 0)
-        seconds = self._seconds(refits, len(amplitudes) if self.mean else len(inputs["samples"]))
+        seconds = self._seconds(refits, len(amplitudes if self.mean else study.sampled(name)))
         return self._job(
             label("shifts", cut, name), "shifts", inputs, needs, seconds, self.check_cores
         )

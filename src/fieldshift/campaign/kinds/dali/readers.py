@@ -97,7 +97,7 @@ def _unflattened(values: np.ndarray, size: int | None) -> np.ndarray:
         return values
     if _is_counted(values):
         return values[1:].reshape(isqrt(len(values) - 1), -1)
-    if values[0] == size:
+    if size and values[0] == size:
         raise InputError(f"N = {size} is followed by {len(values) - 1} values, not {size**2}")
     return values.reshape(size, size) if size and len(values) == size**2 else values
 

@@ -47,16 +47,16 @@ def write_samples(study: DaliStudy, records: Mapping[str, Record], folder: Path)
     marks = [""] * space.size + ["*"] * len(study.derived)
     limits = [study.problem["parameters"][name]["bounds"] for name in space.names]
     ranges = [["N" if bound is None else repr(bound) for bound in pair] for pair in limits]
-    found = {}
+    found = []
     for cut in study.masks:
         tail = f"_{cut}" if study.masks[cut] is not None else ""
-        found[cut, None, 0.0] = f"unbiased{tail}", stored_samples(records, cut)
+        found.append((f"unbiased{tail}", stored_samples(records, cut)))
         for name in study.systematics:
             for amplitude in study.sampled(name):
                 stem = f"{slug(name)}_{amplitude:g}{tail}".replace("+", "")
-                found[cut, name, amplitude] = stem, stored_samples(records, cut, name, amplitude)
-    stems = _distinct([slug(stem.replace("_-", "_minus")) for stem, _ in found.values()], str.lower)
-    for stem, (_, samples) in zip(stems, found.values(), strict=True):
+                found.append((stem, stored_samples(records, cut, name, amplitude)))
+    stems = _distinct([slug(stem.replace("_-", "_minus")) for stem, _ in found], str.lower)
+    for stem, (_, samples) in zip(stems, found, strict=True):
         if samples is None:
             continue
         root = folder / (stem if samples.source == "true" else f"{stem}_dali")

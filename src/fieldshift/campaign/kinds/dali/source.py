@@ -1,6 +1,5 @@
 """A user's Python functions: which files decide their results, and how they are loaded."""
 
-import ast
 import importlib
 import importlib.util
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fieldshift.campaign.fingerprint import fingerprint
+from fieldshift.campaign.kinds.dali.scanning import scan
 from fieldshift.errors import InputError
 
 __all__ = ["UserFunction", "describe_function", "user_code"]
@@ -28,19 +28,25 @@ def describe_function(
     """The arguments of a ``UserFunction``, found without running any of its code.
 
     Its digest covers its file, the user's own modules that this imports, and the files that any
-    of them, or an option, names in a string.
+    of them, or an option, names in a string and does not write to.
     """
     folder, text = reference
     place, _, name = text.rpartition(":")
     file = folder / Path(place).expanduser() if place.endswith(".py") else _module(place, folder)
     if file is None or not file.is_file():
         raise InputError(f"{text}: there is no {file or f'module {place}'}")
-    modules, texts = [file], list(_strings(options))
+    modules, texts = [file], []
+    written: set[str] = set()
     for module in modules:
-        imports, strings = _scan(module)
-        found = (_module(each, module.parent, file.parent, folder) for each in imports)
+        uses = scan(module)
+        found = (_module(each, module.parent, file.parent, folder) for each in uses.imports)
         modules += [m for m in dict.fromkeys(found) if m and m not in modules and _is_own(m)]
-        texts += strings
+        texts += uses.strings
+        written |= uses.written
+    texts += _strings(options)
+    written.update(_strings([value for key, value in options.items() if key in written]))
+    # A log that the model itself writes would make every run look new.
+    texts = [each for each in texts if each not in written and not each.endswith(".log")]
     for path in depends:
         if not path.exists():
             raise InputError(f"depends: there is no {path}")
@@ -93,7 +99,7 @@ def user_code(functions: Sequence[UserFunction]) -> Iterator[None]:
     try:
         with chdir(functions[0].folder):
             for function in functions:
-                assert function.loaded
+                _ = function.loaded  # so that a fault in the file is not blamed on a point
             yield
     finally:
         sys.path[:], sys.dont_write_bytecode = path, bytecode
@@ -118,24 +124,6 @@ def _load(place: str, digest: str) -> Any:
     except (Exception, SystemExit) as error:
         raise InputError(f"{place} raised {type(error).__name__} on import ({error})") from error
     return module
-
-
-def _scan(file: Path) -> tuple[list[str], list[str]]:
-    """What a module may import, and its strings."""
-    try:
-        nodes = list(ast.walk(ast.parse(file.read_bytes()))) if file.suffix == ".py" else []
-    except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: {error.msg}") from None
-    imports = []
-    for node in nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            stem = "." * getattr(node, "level", 0) + (getattr(node, "module", None) or "")
-            for alias in node.names:
-                full = f"{stem}.{alias.name}" if stem.strip(".") else stem + alias.name
-                imports += [
-                    full[:end] for end, sign in enumerate(f"{full}.") if sign == "." and end
-                ]
-    return imports, list(_strings([node.value for node in nodes if isinstance(node, ast.Constant)]))
 
 
 def _module(name: str, *folders: Path) -> Path | None:

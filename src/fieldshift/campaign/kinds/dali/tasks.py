@@ -66,7 +66,8 @@ def unbiased(inputs: Inputs, context: Context) -> Record:
 
 def shifts(inputs: Inputs, context: Context) -> Record:
     """One systematic under one scale cut, at all its amplitudes."""
-    checked, estimates, requirements, drawn = [], [], [], {}
+    checked, estimates, requirements = [], [], []
+    drawn: dict[str, np.ndarray] = {}
     with running(inputs, context) as (model, systematic):
         assert systematic is not None
         forecast = forecast_of(replace(model, progress=None), inputs, context)
