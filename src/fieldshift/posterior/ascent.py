@@ -1,0 +1,90 @@
+"""Newton's method from gradients alone: the probes' ln det J has no exact antiderivative."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fieldshift.errors import InputError
+from fieldshift.posterior.forward import NotSingleValued
+
+__all__ = ["Ascent", "NoMaximum"]
+
+Gradient = Callable[[np.ndarray], np.ndarray]
+
+MOST_STEPS = 40
+MOST_HALVINGS = 6
+DIFFERENCE = 0.1
+"""The step of the finite differences, in σ."""
+FLATTEST = 1e-7
+"""The least curvature that steps trust, relative to the largest."""
+
+
+class NoMaximum(InputError):
+    """The posterior has no maximum within reach."""
+
+
+@dataclass
+class Ascent:
+    """A point, the gradient there, and a positive estimate of the curvature."""
+
+    point: np.ndarray
+    slope: np.ndarray
+    curvature: np.ndarray
+
+    @property
+    def step(self) -> np.ndarray:
+        return np.linalg.solve(self.curvature, self.slope)
+
+    @property
+    def distance(self) -> float:
+        """To the maximum, in σ."""
+        return float(self.slope @ self.step) ** 0.5
+
+    def measure(self, gradient: Gradient, slope: np.ndarray | None = None) -> bool:
+        """Take the curvature from differences. If it is not positive, flip it and return False.
+
+        ``slope`` is the value here of ``gradient``, if that is not the one being climbed.
+        """
+        try:
+            root = np.linalg.cholesky(self.curvature)
+        except np.linalg.LinAlgError:
+            raise NoMaximum("the parameters are degenerate: no field can tell them apart") from None
+        # Along the last curvature's own axes, the strong directions cannot swamp the weak ones.
+        axes = np.linalg.inv(root)
+        slope = self.slope if slope is None else slope
+        changes = [(slope - gradient(self.point + DIFFERENCE * axis)) / DIFFERENCE for axis in axes]
+        whitened = np.array(changes) @ axes.T
+        values, vectors = np.linalg.eigh((whitened + whitened.T) / 2)
+        vectors = root @ vectors
+        sizes = np.maximum(np.abs(values), FLATTEST * np.abs(values).max())
+        self.curvature = (vectors * sizes) @ vectors.T
+        return bool((values == sizes).all())
+
+    def climb(self, gradient: Gradient, tolerance: float) -> None:
+        """Go to within ``tolerance`` σ of the maximum, updating the curvature by BFGS."""
+        for _ in range(MOST_STEPS):
+            if self.distance <= tolerance:
+                return
+            step, slope = self._safe_step(gradient)
+            change, expected = self.slope - slope, self.curvature @ step
+            # Powell's damping keeps the curvature positive where the posterior is convex.
+            if (ratio := (step @ change) / (step @ expected)) < 0.2:
+                change = expected + 0.8 / (1 - ratio) * (change - expected)
+            self.curvature = self.curvature + np.outer(change, change) / (step @ change)
+            self.curvature -= np.outer(expected, expected) / (step @ expected)
+            self.point, self.slope = self.point + step, slope
+        raise NoMaximum(f"no maximum was reached in {MOST_STEPS} steps")
+
+    def _safe_step(self, gradient: Gradient) -> tuple[np.ndarray, np.ndarray]:
+        """The Newton step, halved while it leaves the single-valued regime or far overshoots."""
+        step = self.step
+        for _ in range(MOST_HALVINGS):
+            try:
+                slope = gradient(self.point + step)
+                if slope @ step > -self.slope @ step:
+                    return step, slope
+            except NotSingleValued:
+                pass
+            step = step / 2
+        return step, gradient(self.point + step)
