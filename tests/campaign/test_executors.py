@@ -25,7 +25,10 @@ SMALL = {
     "precision": "double",
     "ranks": 2 if Machine.here().has_mpi else 1,
 }
-QUICK_POLLS = ("--slurm-init-seconds-before-status-checks", 1, "--seconds-between-status-checks", 1)
+TEST_CLUSTER = (
+    *("--slurm-status-command", "squeue", "--slurm-no-account"),
+    *("--slurm-init-seconds-before-status-checks", 1, "--seconds-between-status-checks", 1),
+)
 
 
 @pytest.fixture
@@ -70,8 +73,8 @@ def submitting(project, slurm):
 
 @pytest.mark.system
 def test_on_slurm(project, expected, slurm):
-    options = ("--slurm-status-command", "squeue", "--default-resources", "slurm_partition=other")
-    submitting(project, slurm).write(small=SMALL).run("--slurm", *QUICK_POLLS, *options)
+    options = (*TEST_CLUSTER, "--default-resources", "slurm_partition=other")
+    submitting(project, slurm).write(small=SMALL).run("--slurm", *options)
     project.assert_tables(expected, tolerance=1e-9)
     assert ranks_used(project) == {2}
     jobs = subprocess.check_output([slurm / "scontrol", "--oneliner", "show", "jobs"], text=True)
@@ -83,9 +86,8 @@ def test_on_slurm(project, expected, slurm):
 
 @pytest.mark.system
 def test_a_cancelled_slurm_job_is_carried_on_by_plain_snakemake(project, slurm):
-    options = (*QUICK_POLLS, "--slurm-status-command", "squeue")
     (project.signals / "hold-5").touch()
-    run = submitting(project, slurm).write(a={"ranks": 2}).start("--slurm", *options)
+    run = submitting(project, slurm).write(a={"ranks": 2}).start("--slurm", *TEST_CLUSTER)
     project.held(run)
     subprocess.run([slurm / "scancel", "--user", "root"], check=True)
     output, _ = run.communicate(timeout=300)
@@ -94,13 +96,13 @@ def test_a_cancelled_slurm_job_is_carried_on_by_plain_snakemake(project, slurm):
     assert len(finished) == 2
 
     project.release()
-    project.snakemake("--profile", SLURM_PROFILE, *options)
+    project.snakemake("--profile", SLURM_PROFILE, *TEST_CLUSTER)
     assert finished.items() <= project.batches().items()
     assert project.tables()["a/draws.csv"]["index"].tolist() == list(range(8))
 
 
 @pytest.mark.system
 def test_srun_without_pmi_is_an_error(project, slurm):
-    options = (*QUICK_POLLS, "--slurm-status-command", "squeue", "--launcher", "srun --mpi=none")
+    options = (*TEST_CLUSTER, "--launcher", "srun --mpi=none")
     output = submitting(project, slurm).write(a={"ranks": 2}).run("--slurm", *options, fails=True)
     assert "started separate worlds of 1" in output
