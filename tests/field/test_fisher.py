@@ -188,6 +188,12 @@ def test_fourth_order_by_quadrature():
     assert (np.abs(actual - expected) < 4 * np.hypot(error, own_error)).all()
 
 
+def test_quadrature_resolves_displacements_at_fourth_order():
+    operators = build_operators(["a"], {"a": "s[i] * s[j] * s[l] * d[i,j,l](delta)"})
+    (entry,) = quadrature_fisher(operators, POWER, box=1e3, cutoff=0.2).frame().itertuples()
+    assert entry.error < 0.01 * entry.total
+
+
 def test_fourth_order_on_the_lattice():
     """For δ⁴ both terms are sums over the correlation function ξ(x), by Wick's theorem."""
     lattice = Lattice(box=200, cutoff=0.2, precision="double")

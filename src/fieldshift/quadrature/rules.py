@@ -31,7 +31,9 @@ def lattice_points(at_least: int, dimensions: int) -> np.ndarray:
     size = next(n for n in count(at_least) if all(n % d for d in range(2, int(n**0.5) + 1)))
     powers = next(cycle for root in count(2) if (cycle := _powers(root, size))[1:].min() > 1)
     x = powers / size
-    kernel = 1 + 2 * pi**2 * (x**2 - x + 1 / 6)
+    # In many dimensions, only small weights keep the projections onto a few of them even.
+    weight = min(1, (6 / dimensions) ** 4)
+    kernel = 1 + weight * 2 * pi**2 * (x**2 - x + 1 / 6)
     chosen, merit = [1], kernel
     for _ in range(dimensions - 1):
         scores = np.fft.irfft(np.fft.rfft(kernel) * np.fft.rfft(merit).conj(), size - 1)
