@@ -15,7 +15,7 @@ from fieldshift.report.operators import PUBLISHED
 pytestmark = pytest.mark.system
 
 ROOT = Path(__file__).parents[2]
-TOOLS = ("bash", "sh", "env", "git", "cat", "cksum", "dirname", "rm", "uname")
+TOOLS = ("bash", "sh", "env", "git", "cat", "cksum", "dirname", "rm", "uname", "which")
 
 
 @pytest.fixture(scope="module")
