@@ -44,6 +44,44 @@ studies:
     kept: [displacement]
     missing: *bias
 
+  # Eq. 3.19 on mock galaxy fields, and how it fails as the amplitude grows.
+  field_y:
+    kind: mocks
+    growth: 0.03
+    box: 1500
+    cutoff: 0.1
+    truth: {f2: 1, delta2: 0.2, g2: -0.3}
+    kept: [f2, delta2, g2]
+    realizations: 32
+    sweep: [0.03, 0.1, 0.2, 0.3, 0.45, 0.61, 0.8, 1]
+    full: {box: 2000, realizations: 256}
+
+  # Eq. 3.23, with cubic bias left out of the analysis; and every other claim of sections 2 to 4.
+  field_y3:
+    kind: mocks
+    growth: 0.03
+    box: 1500
+    cutoff: 0.1
+    truth:
+      {laplacian_delta: 5, f2: 1, delta2: 0.2, g2: -0.3, f3: 1, delta2_3: 0.2, g2_3: -0.3, delta3: 2}
+    kept: [f3, delta2_3, g2_3]
+    realizations: 16
+    claims: true
+    full: {box: 2000, realizations: 128}
+
+  # The shift in σ8 if G2 is left out: from the exact posterior, and from DALI with A.
+  field_sigma8:
+    kind: mocks
+    growth: 0.1
+    box: 600
+    cutoff: 0.1
+    truth: {f2: 1, delta2: 0.2, g2: -0.3}
+    kept: [f2, delta2]
+    realizations: 64
+    alpha_pairs: 8
+    curvatures: 8
+    full: {box: 1500, alpha_pairs: 16}
+
   # The benchmark of the DALI paper: its Tables 2 to 7 and Figures 1 to 8 (docs/dali-method.md).
   dali_benchmark:
     kind: dali
@@ -66,3 +104,29 @@ studies:
     full:
       mcmc: {steps: 60000, amplitudes: *amplitudes}
       paper: {grid: 2301}
+
+# Studies that only `--full` runs.
+full:
+  studies:
+    # The same at third order, with O_td left out.
+    field_sigma8_third:
+      kind: mocks
+      growth: 0.3
+      box: 800
+      cutoff: 0.1
+      subtract: none
+      truth: {f2: 1, delta2: 0.2, g2: -0.3, f3: 1, delta2_3: 0.2, g2_3: -0.3, o_td: 0.5}
+      kept: [f3, delta2_3, g2_3]
+      realizations: 32
+      alpha_pairs: 4
+
+    # An ensemble of full fits, and the exact curvature beside A.
+    field_fits:
+      kind: mocks
+      growth: 0.3
+      box: 1500
+      cutoff: 0.1
+      truth: {f2: 1, delta2: 0.2, g2: -0.3}
+      kept: [f2, delta2, g2]
+      curvatures: 16
+      fits: 128
