@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import lapack
+from scipy.linalg import blas, issymmetric, lapack
 
 from fieldshift.errors import InputError
 
@@ -12,8 +12,11 @@ ASYMMETRY = 1e-5
 """In the correlation matrix: more than single precision or six printed digits can explain."""
 
 
-def checked_covariance(values: ArrayLike) -> np.ndarray:
-    """A vector of positive variances or a symmetric positive definite matrix, or an error."""
+def checked_covariance(values: ArrayLike, *, factorize: bool = True) -> np.ndarray:
+    """A vector of positive variances or a symmetric positive definite matrix, or an error.
+
+    Without ``factorize``, definiteness is left to ``Whitening``, which needs the factor anyway.
+    """
     covariance = np.atleast_1d(np.asarray(values, dtype=float))
     if covariance.ndim > 2 or len(set(covariance.shape)) > 1 or not covariance.size:
         raise InputError(f"the covariance has the shape {covariance.shape}, which is not square")
@@ -28,9 +31,11 @@ def checked_covariance(values: ArrayLike) -> np.ndarray:
     if covariance.ndim == 1 or np.count_nonzero(covariance) == len(covariance):
         return variances.copy()
     scale = np.sqrt(variances)
-    _refuse_asymmetry(covariance, scale)
-    covariance = (covariance + covariance.T) / 2
-    _correlation_factor(covariance, scale)
+    if not issymmetric(covariance):
+        _refuse_asymmetry(covariance, scale)
+        covariance = (covariance + covariance.T) / 2
+    if factorize:
+        _correlation_factor(covariance, scale)
     return covariance
 
 
@@ -65,17 +70,20 @@ class Whitening:
         self._weights = np.sqrt(factor) / scale
         self._mixing = None
         if covariance.ndim == 2:
-            self._mixing = lapack.dtrtri(_correlation_factor(covariance, scale), lower=1)[0].T
+            self._mixing = lapack.dtrtri(_correlation_factor(covariance, scale), lower=1)[0]
 
     @property
     def flops(self) -> int:
         """The cost of whitening one vector."""
-        return self.rows if self._mixing is None else 2 * self.rows**2
+        return self.rows if self._mixing is None else self.rows**2
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         """Whiten along the last axis."""
         scaled = vectors[..., self._kept] * self._weights
-        return scaled if self._mixing is None else scaled @ self._mixing
+        if self._mixing is None or not scaled.size:
+            return scaled
+        columns = scaled.reshape(-1, self.rows).T
+        return blas.dtrmm(1, self._mixing, columns, lower=1, overwrite_b=1).T.reshape(scaled.shape)
 
 
 def _refuse_asymmetry(covariance: np.ndarray, scale: np.ndarray) -> None:
@@ -95,7 +103,11 @@ def _refuse_asymmetry(covariance: np.ndarray, scale: np.ndarray) -> None:
 
 
 def _correlation_factor(covariance: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    factor, failed_row = lapack.dpotrf(covariance / np.outer(scale, scale), lower=1, clean=1)
+    correlation = covariance / scale
+    correlation /= scale[:, None]
+    # Products of tiny correlations underflow, which makes the arithmetic many times slower.
+    correlation[np.abs(correlation) < 1e-30] = 0
+    factor, failed_row = lapack.dpotrf(correlation.T, lower=1, clean=1, overwrite_a=1)
     # A singular matrix can pass by rounding alone.
     if not failed_row and np.diag(factor).min() < 3e-7:
         failed_row = np.diag(factor).argmin() + 1

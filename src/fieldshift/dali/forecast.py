@@ -59,7 +59,7 @@ class Forecast:
     ) -> None:
         model = model if isinstance(model, Model) else Model(model)
         space = ParameterSpace(parameters, priors=priors, constraints=constraints, derived=derived)
-        covariance = checked_covariance(covariance)
+        covariance = checked_covariance(covariance, factorize=False)
         self.space, self.names = space, space.reported_names
         self.series_order, self.response_order, self.seed = series_order, response_order, seed
         self.whiten = Whitening(covariance, keep=keep, simulations=simulations)
@@ -85,6 +85,8 @@ class Forecast:
             raise InputError(f"the derived parameter {name} has no slope at the fiducial point")
 
         self._evaluate = Evaluator(model, space, self.whiten.size, seconds=derivatives.seconds)
+        self.seconds_per_call = derivatives.seconds + self.whiten.flops / FLOPS
+        """The cost of the true posterior at one point."""
         self.check_calls = self._default_budget() if check_calls is None else check_calls
 
     def shift(
@@ -190,7 +192,6 @@ class Forecast:
 
     def _default_budget(self) -> int:
         """The calls that fit the time, in steps of 2, and never too few for a refit."""
-        seconds = self.derivatives.seconds + self.whiten.flops / FLOPS + 1e-9
-        affordable = 2 ** min(round(np.log2(CHECK_SECONDS / seconds)), 24)
+        affordable = 2 ** min(round(np.log2(CHECK_SECONDS / (self.seconds_per_call + 1e-9))), 24)
         size = self.space.size
         return int(max(affordable, 200 + 150 * size + 4 * size**2))

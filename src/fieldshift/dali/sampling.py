@@ -31,11 +31,13 @@ def sample(
     maxima: Sequence[Maximum],
     *,
     seed: int,
-    tolerance: float = 0.01,
+    tolerance: float,
+    independent: float,
     fall_back: bool = True,
 ) -> Nodes:
     """Weighted samples whose mean is good to ``tolerance`` posterior standard deviations.
 
+    They are also worth at least ``independent`` independent ones, if the budget allows.
     Two successive rounds must agree, since a proposal that is still spreading looks converged in
     each round alone. Where the weights stay uneven, ``fall_back`` runs a Markov chain instead.
     """
@@ -65,7 +67,7 @@ def sample(
         nodes = Nodes.of_groups(points[held] * sigma, weights[held], groups[held], "sampling")
         steady = previous is not None and effective > 200 and _agree(nodes, previous)
         best = (nodes, points[np.isnan(density)] * sigma) if steady else None
-        if steady and nodes.precision < tolerance and effective > 0.3 / tolerance**2:
+        if steady and nodes.precision < tolerance and effective > independent:
             break
         previous = nodes if effective > 100 else None
 

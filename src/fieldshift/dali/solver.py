@@ -95,16 +95,24 @@ class Solver:
             nodes = integrate(posterior, [survey.main, *survey.others], **grid)
             if nodes is not None:
                 return nodes
-        return self.samples(amplitude, posterior)
+        tolerance = self.effort.tolerance
+        return self._sample(amplitude, posterior, tolerance, 0.3 / tolerance**2)
 
-    def samples(self, amplitude: float, posterior: Posterior | None = None) -> Nodes:
-        survey, effort = self.survey(amplitude), self.effort
+    def samples(self, amplitude: float) -> Nodes:
+        """Enough for smooth contours, which needs no precise mean."""
+        return self._sample(amplitude, self.posterior(amplitude), 0.03, 4000)
+
+    def _sample(
+        self, amplitude: float, posterior: Posterior, tolerance: float, independent: float
+    ) -> Nodes:
+        survey = self.survey(amplitude)
         return sample(
-            posterior or self.posterior(amplitude),
+            posterior,
             [survey.main, *survey.others],
-            seed=effort.seed,
-            tolerance=effort.tolerance,
-            fall_back=effort.chains,
+            seed=self.effort.seed,
+            tolerance=tolerance,
+            independent=independent,
+            fall_back=self.effort.chains,
         )
 
     def _refit(self, posterior: Posterior, amplitude: float) -> Maximum:

@@ -42,7 +42,7 @@ class _Planner:
         self.study, resources = study, study.resources
         self.size, self.points = study.space.size, len(study.matrix)
         self.cost = resources.seconds_per_call or (1e-6 if study.vectorized else 1e-4)
-        self.cost += 2 * study.matrix.size / FLOPS
+        self.cost += study.matrix.size / FLOPS
         automatic = 1 if study.vectorized else min(Machine.here().cores, MOST_CORES)
         self.cores = resources.cores or automatic
         # Checks that run side by side need no pools of their own.

@@ -13,13 +13,14 @@ from fieldshift.campaign.kinds.dali.setup import forecast_of, running, space_of
 from fieldshift.dali import Bias, Estimate, NoAnswer
 from fieldshift.dali.covariance import Whitening
 from fieldshift.dali.derivatives import differentiate, plan_stencil
+from fieldshift.dali.forecast import FLOPS
 from fieldshift.errors import InputError
 
 __all__ = ["chain", "derivatives", "shifts", "stencil", "unbiased"]
 
 Inputs = Mapping[str, Any]
 CHEAP = 3e-4
-"""Seconds a call up to which the true model is sampled for the figures alone."""
+"""Seconds a call, beyond the expansion's, up to which the figures alone sample the true model."""
 
 
 def stencil(inputs: Inputs, context: Context) -> Record:
@@ -132,7 +133,8 @@ def chain(inputs: Inputs, context: Context) -> Record:
 
 def _samples(bias: Bias, amplitude: float, inputs: Inputs, key: str) -> dict[str, np.ndarray]:
     """Of the true posterior where that is affordable, or else of the expansion's."""
-    affordable = inputs["mean"] or bias.forecast.derivatives.seconds < CHEAP
+    expanded = 2 * bias.forecast.expansion.packed.size / FLOPS
+    affordable = inputs["mean"] or bias.forecast.seconds_per_call < CHEAP + expanded
     for true in (True, False) if affordable else (False,):
         try:
             values, weights = bias.samples(amplitude, true=true)
