@@ -30,15 +30,18 @@ def test_cells_show_significant_digits():
         size=[123456.7, 100.04, 3.21e12],
         reliable=[True, False, None],
         count=[1, 20, 3000],
+        printed=[1.7, 0.132, -0.004],
     )
     cells = to_cells(table)
     assert cells.rows == [
-        ["0.1", "1.20", "123000", "yes", "1"],
-        ["0.25", "-2.35e-7", "100", "no", "20"],
-        ["0.3", "", "3.21e12", "", "3000"],
+        ["0.1", "1.20", "123000", "yes", "1", "1.700"],
+        ["0.25", "-2.35e-7", "100", "no", "20", "0.132"],
+        ["0.3", "", "3.21e12", "", "3000", "-0.004"],
     ]
-    assert cells.numeric == [True, True, True, False, True]
-    assert r"$0.25$ & $-2.35\times10^{-7}$ & $100$ & no & $20$ \\" in to_latex(table, cells)
+    assert cells.numeric == [True, True, True, False, True, True]
+    assert r"$0.25$ & $-2.35\times10^{-7}$ & $100$ & no & $20$ & $0.132$ \\" in to_latex(
+        table, cells
+    )
 
 
 def test_names_stay_text_in_latex():

@@ -84,6 +84,12 @@ def _column(values: list[Any], digits: int) -> list[str]:
     """Settings such as 0.2 keep their few digits; measurements keep their trailing zeros."""
     floats = [v for v in values if isinstance(v, float) and np.isfinite(v)]
     exact = all(float(f"{value:.{digits}g}") == value for value in floats)
+    # Values that were rounded to some decimal place are all shown to it: 1.700 under 0.132.
+    places = [
+        len(np.format_float_positional(value, trim="-").partition(".")[2]) for value in floats
+    ]
+    decimals = max(places, default=0)
+    rounded = exact and 0 < decimals <= 6 and 2 * places.count(decimals) > len(places)
 
     def text(value: Any) -> str:
         if isinstance(value, bool | np.bool_):
@@ -92,6 +98,8 @@ def _column(values: list[Any], digits: int) -> list[str]:
             return ""
         if isinstance(value, Integral) or not isinstance(value, Real):
             return str(value)
+        if rounded:
+            return f"{float(value) + 0.0:.{decimals}f}"
         number = f"{float(value) + 0.0:{'' if exact or not value else '#'}.{digits}g}"
         if 10**digits <= abs(float(number)) < 1e6:
             return f"{float(number):.0f}"
