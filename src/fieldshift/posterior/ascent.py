@@ -14,8 +14,7 @@ Gradient = Callable[[np.ndarray], np.ndarray]
 
 MOST_STEPS = 40
 MOST_HALVINGS = 6
-DIFFERENCE = 0.1
-"""The step of the finite differences, in σ."""
+MOST_BLOCKED = 3
 FLATTEST = 1e-7
 """The least curvature that steps trust, relative to the largest."""
 
@@ -31,6 +30,18 @@ class Ascent:
     point: np.ndarray
     slope: np.ndarray
     curvature: np.ndarray
+    difference: float = 0.1
+    """The step of the finite differences, in σ."""
+    blocked: int = 0
+    """How many steps the edge of the single-valued regime has cut short."""
+
+    def __post_init__(self) -> None:
+        units = np.sqrt(np.diag(self.curvature))
+        if not (
+            units.all()
+            and np.linalg.eigvalsh(self.curvature / np.outer(units, units))[0] > FLATTEST
+        ):
+            raise NoMaximum("the parameters are degenerate: no field can tell them apart")
 
     @property
     def step(self) -> np.ndarray:
@@ -46,15 +57,12 @@ class Ascent:
 
         ``slope`` is the value here of ``gradient``, if that is not the one being climbed.
         """
-        try:
-            root = np.linalg.cholesky(self.curvature)
-        except np.linalg.LinAlgError:
-            raise NoMaximum("the parameters are degenerate: no field can tell them apart") from None
+        root = np.linalg.cholesky(self.curvature)
         # Along the last curvature's own axes, the strong directions cannot swamp the weak ones.
         axes = np.linalg.inv(root)
         slope = self.slope if slope is None else slope
-        changes = [(slope - gradient(self.point + DIFFERENCE * axis)) / DIFFERENCE for axis in axes]
-        whitened = np.array(changes) @ axes.T
+        changes = [slope - gradient(self.point + self.difference * axis) for axis in axes]
+        whitened = np.array(changes) @ axes.T / self.difference
         values, vectors = np.linalg.eigh((whitened + whitened.T) / 2)
         vectors = root @ vectors
         sizes = np.maximum(np.abs(values), FLATTEST * np.abs(values).max())
@@ -78,13 +86,15 @@ class Ascent:
 
     def _safe_step(self, gradient: Gradient) -> tuple[np.ndarray, np.ndarray]:
         """The Newton step, halved while it leaves the single-valued regime or far overshoots."""
-        step = self.step
+        step, blocked_before = self.step, self.blocked
         for _ in range(MOST_HALVINGS):
             try:
                 slope = gradient(self.point + step)
                 if slope @ step > -self.slope @ step:
                     return step, slope
             except NotSingleValued:
-                pass
+                self.blocked = blocked_before + 1
+                if self.blocked > MOST_BLOCKED:
+                    raise
             step = step / 2
         return step, gradient(self.point + step)

@@ -34,7 +34,7 @@ def linear_bias_shifts(
 
     pair, scatter = model.at(truth).pair(linear), score(model(linear, first_order), first_order)
     scores = [
-        np.mean([score(galaxies, coefficients) for galaxies in pair]) - scatter
+        sum(score(galaxies, coefficients) for galaxies in pair) / 2 - scatter
         for coefficients in (model.below(3, truth), truth)
     ]
     cubic = model.terms[3]
@@ -46,6 +46,6 @@ def linear_bias_shifts(
 def own_order_information(
     model: ForwardModel, truth: Coefficients, order: int, *, seed: int, realization: int
 ) -> float:
-    """The exact Fisher information on the first operator of an order, in a model that ends there."""
+    """The exact Fisher information on an order's first operator, in a model that ends there."""
     truth, names = model.below(order + 1, truth), model.of_order(order)[:1]
     return mean_curvature(model, truth, names, seed=seed, realization=realization).item()

@@ -20,7 +20,9 @@ from fieldshift.posterior.relations import linear_map
 __all__ = ["Fit", "fit_coefficients", "fit_physical", "maximize"]
 
 # In σ: how near one probe goes, how near all of them go, and the error that the solves may leave.
-APPROACH, ARRIVAL, SOLVES = 0.3, 0.03, 0.005
+APPROACH, ARRIVAL, SOLVES = 0.3, 0.02, 0.001
+DIFFERENCE = 20
+"""The step that gives the curvature, in units of the solves' error."""
 MOST_ROUNDS = 4
 
 
@@ -84,9 +86,9 @@ def maximize(posteriors: Posterior | Sequence[Posterior], parameters: Parameters
     for posterior in fields:
         if posterior.probe_count < 2:
             raise InputError("a fit needs two or more probes, to measure their noise")
-        posterior.tolerance = SOLVES / modes**0.5
+        posterior.tolerance = max(SOLVES / modes**0.5, posterior.model.tolerance)
     try:
-        ascent = _ascend(fields, parameters)
+        ascent = _ascend(fields, parameters, DIFFERENCE * fields[0].tolerance * modes**0.5)
     except NoMaximum as failure:
         raise NoMaximum(
             f"{failure}, with {modes} modes at ε = {fields[0].model.epsilon:.3g}. Raise `box` or "
@@ -109,7 +111,7 @@ def maximize(posteriors: Posterior | Sequence[Posterior], parameters: Parameters
     )
 
 
-def _ascend(fields: Sequence[Posterior], parameters: Parameters) -> Ascent:
+def _ascend(fields: Sequence[Posterior], parameters: Parameters, difference: float) -> Ascent:
     def exact(point: np.ndarray) -> np.ndarray:
         return np.sum([parameters.score(each, point) for each in fields], axis=0)
 
@@ -118,7 +120,8 @@ def _ascend(fields: Sequence[Posterior], parameters: Parameters) -> Ascent:
         return np.sum(scores, axis=0)
 
     start = parameters.origin
-    ascent = Ascent(start, rough(start), np.sum([parameters.scale(p, start) for p in fields], 0))
+    scale = np.sum([parameters.scale(each, start) for each in fields], axis=0)
+    ascent = Ascent(start, rough(start), scale, difference)
     ascent.climb(rough, APPROACH)
     ascent.slope = exact(ascent.point)
     for _ in range(MOST_ROUNDS):

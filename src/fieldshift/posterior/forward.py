@@ -67,6 +67,8 @@ class ForwardModel:
         """√⟨|δ_k|²⟩ at each mode."""
         self.whitening = lattice.radial(lambda k: np.sqrt(lattice.volume / power(k)))
         self.epsilon = lattice.sum_over_modes(self.amplitude**2)
+        self.tolerance = float(np.finfo(lattice.dtype).eps) ** 0.85
+        """The tightest that an iteration can reach in the lattice's precision."""
         self.filters = {name: self._filter(name) for name in self.of_order(1)}
         """What each first-order operator multiplies δ_k by."""
         self.terms: dict[int, Terms] = {}
@@ -137,7 +139,7 @@ class BiasedModel:
         self.reciprocal = 1 / np.where(self.response == 0, np.inf, self.response)
         weighted = [(terms, terms.weights(coefficients)) for terms in model.terms.values()]
         self.active = [(terms, weights) for terms, weights in weighted if weights.any()]
-        self.tolerance = max(tolerance, float(np.finfo(lattice.dtype).eps) ** 0.85)
+        self.tolerance = max(tolerance, model.tolerance)
 
     def pair(self, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The galaxy fields of δ and of −δ, for the price of one."""

@@ -12,9 +12,9 @@ from fieldshift.errors import InputError
 from fieldshift.posterior.dense import real_basis
 from fieldshift.posterior.forward import (
     MOST_ITERATIONS,
+    BiasedModel,
     Coefficients,
     ForwardModel,
-    BiasedModel,
     NotSingleValued,
 )
 from fieldshift.posterior.terms import Terms

@@ -100,7 +100,7 @@ def measure_shift(
 
     start = parameters.origin
     ascent = Ascent(start, mean_score(start), parameters.scale(pairs[0].posteriors[0], start))
-    rounding = model.at(truth).tolerance * model.lattice.mode_count**0.5
+    rounding = model.tolerance * model.lattice.mode_count**0.5
     try:
         ascent.measure(lambda point: pairs[0].score(parameters, point), scores[0])
         ascent.climb(mean_score, max(ARRIVAL * ascent.distance, rounding))

@@ -16,6 +16,8 @@ Tables = Mapping[str, pd.DataFrame]
 
 DRIFT = 0.3
 """Leading order has ended where A⁻¹Y has drifted by this many σ."""
+ENSEMBLE = 10
+"""The fewest fits whose scatter is worth showing."""
 
 # By the name of the study's table: its title, its caption and the columns shown.
 SHOWN = {
@@ -78,7 +80,7 @@ def section(study: MocksStudy, tables: Tables, records: Mapping[str, Record]) ->
     plots = [sweep_plot(tables["sweep"])] if "sweep" in tables else []
     if study.missing or len(study.cutoffs) > 1:
         plots.append(recovered_plot(tables["recovered"]))
-    if "fits" in tables and tables["fits"].value.notna().sum() >= 10 * len(study.fitted):
+    if "fits" in tables and tables["fits"].value.notna().sum() >= ENSEMBLE * len(study.fitted):
         plots.append(fits_plot(tables["fits"]))
     return Section(answers, shown, plots)
 
@@ -97,7 +99,7 @@ def _alpha(tables: Tables) -> Iterator[str]:
         row = rows.set_index("parameter").loc["alpha"]
         shift, error, predicted = 100 * row[["shift", "error", "predicted"]] / row["truth"]
         yield (
-            f"Leaving out {row['missing']} shifts σ8 by ({_measured(shift, error, '+')})%, which is "
+            f"Leaving out {row['missing']} shifts σ8 by ({_measured(shift, error, '+')})%, or "
             f"{abs(row['shift_over_sigma']):.2g}σ in this box, at Λ = {cutoff:g} and "
             f"ε = {row['epsilon']:.2g}. Leading order predicts {predicted:+.3g}%."
         )
@@ -143,19 +145,18 @@ def _claims(tables: Tables) -> Iterator[str]:
 
 def _sweep(tables: Tables) -> Iterator[str]:
     for cutoff, rows in _by_cutoff(tables, "sweep"):
-        # The draws are shared, so the drift from the lowest amplitude has almost no noise.
-        start = rows.groupby("operator").value.transform("first")
-        drift = ((rows.value - start).abs() / rows.sigma).groupby(rows.epsilon).max()
-        holds = (drift <= DRIFT).cummin()
-        limit = f"At Λ = {cutoff:g}, A⁻¹Y drifts by under {DRIFT:g}σ of this box"
-        if holds.all():
-            yield f"{limit} over the whole sweep, up to ε = {drift.index[-1]:.2g}."
-        elif holds.any():
-            end = drift.index[~holds][0]
-            beyond = "the inverse fails" if pd.isna(drift[end]) else f"it is {drift[end]:.2g}σ off"
-            yield f"{limit} up to ε = {drift.index[holds][-1]:.2g}; at ε = {end:.2g} {beyond}."
-        else:
-            yield f"At Λ = {cutoff:g}, the inverse fails at every amplitude of the sweep."
+        misses = (rows.value - rows.expected).abs()
+        drift = (misses / rows.sigma).groupby(rows.epsilon).max()
+        allowed = DRIFT * rows.sigma + rows.error.fillna(0)
+        holds = (misses <= allowed).groupby(rows.epsilon).all().cummin()
+        parts = []
+        if holds.any():
+            last = drift.index[holds][-1]
+            parts.append(f"stays within {DRIFT:g}σ of leading order up to ε = {last:.2g}")
+        for end in drift.index[~holds][:1]:
+            beyond = "has no value" if pd.isna(drift[end]) else f"is {drift[end]:.2g}σ off"
+            parts.append(f"{beyond} at ε = {end:.2g}")
+        yield f"At Λ = {cutoff:g} in this box, A⁻¹Y {', and '.join(parts)}."
 
 
 def _curvature(tables: Tables) -> Iterator[str]:
@@ -176,9 +177,9 @@ def _fits(tables: Tables) -> Iterator[str]:
             scatter = f" They scatter by {ratios.min():.2f} to {ratios.max():.2f} of their σ."
             yield (
                 f"At Λ = {cutoff:g}, over {fits} full fit{'s' * (fits > 1)}, {row.parameter} lies "
-                f"farthest from the truth: {_measured(row['mean'], row.error)} for {row.truth:.3g}, "
-                f"with σ = {row.sigma:.2g} in one box.{scatter * (fits > 1)}"
-            )
+                f"farthest from the truth: {_measured(row['mean'], row.error)} for "
+                f"{row.truth:.3g}, with σ = {row.sigma:.2g} in one box."
+            ) + scatter * (fits >= ENSEMBLE)
         if failed:
             notes = tables["fits"].query("cutoff == @cutoff and note != ''").note
             selected = ", so the others are no fair sample" if fits else ""

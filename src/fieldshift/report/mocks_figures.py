@@ -38,10 +38,9 @@ def sweep_plot(sweep: pd.DataFrame) -> Plot:
         for number, (cutoff, curve) in enumerate(rows.groupby("cutoff")):
             colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
             label = f"A⁻¹Y at Λ = {cutoff:g} h/Mpc"
-            style = {"color": colour, "marker": marker, "capsize": 2, "label": label}
-            axes.errorbar(curve.epsilon, curve.value, curve.error, **style)
-            is_shifted = not np.allclose(curve.expected, curve.truth)
-            if is_shifted:
+            points = curve.epsilon, curve.value, curve.error
+            axes.errorbar(*points, fmt=f"-{marker}", color=colour, capsize=2, label=label)
+            if not np.allclose(curve.expected, curve.truth):
                 label = f"predicted by A at Λ = {cutoff:g} h/Mpc"
                 axes.axhline(curve.expected.iloc[0], color=colour, linestyle=":", label=label)
         axes.axhline(rows.truth.iloc[0], color=GREY, linestyle="--", linewidth=1, label="truth")
@@ -60,7 +59,7 @@ def fits_plot(fits: pd.DataFrame) -> Plot:
     for axes, rows in panels:
         pulls = (rows.value - rows.truth) / rows.sigma
         edges = np.arange(np.floor(min(pulls.min(), -4)), np.ceil(max(pulls.max(), 4)) + 0.1, 0.5)
-        axes.hist(pulls, edges, density=True, color=COLOURS[5], label="fits")
+        axes.hist(pulls, edges.tolist(), density=True, color=COLOURS[5], label="fits")
         x = np.linspace(edges[0], edges[-1], 200)
         gaussian = np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
         axes.plot(x, gaussian, color="black", label="unit Gaussian")

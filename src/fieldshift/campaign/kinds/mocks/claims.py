@@ -69,7 +69,10 @@ def _relation(relation: Relation) -> Iterator[Claim]:
         f"It differs from the data term alone at {order}",
         {2: "3.17", 3: "3.25"}[relation.order],
         f"Y of {worst['operator']}",
-        *worst[["y", "error", "without_jacobian", "y"]],
+        measured=worst["y"],
+        error=worst["error"],
+        expected=worst["without_jacobian"],
+        effect=worst["y"],
         should_agree=False,
     )
     missing = ", ".join(name for name in relation.names if name not in relation.kept)

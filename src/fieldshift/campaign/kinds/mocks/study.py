@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from fieldshift.campaign.job import Job, Record
@@ -16,6 +17,7 @@ from fieldshift.operators import Expression, delta, derivative, field
 from fieldshift.posterior import Parameters, physical_parameters
 from fieldshift.posterior.forward import require_supported
 from fieldshift.posterior.parameters import TIED
+from fieldshift.quadrature import Kernels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -129,6 +131,7 @@ class MocksStudy(FieldStudy):
         order, operators = self.order, self.operators
         self.require_independent({name: operators[name] for name in self.kept})
         subtracted(operators, self.subtraction)
+        self._require_linear_response()
         if self.sweep and (order == 1 or self.redshift):
             raise InputError("`sweep` needs kept operators of order 2 or 3, and no `redshift`")
         if self.claims and not all(len(self.of_order(m)) > 1 for m in (1, 2, 3)):
@@ -145,6 +148,16 @@ class MocksStudy(FieldStudy):
             raise InputError("alpha_pairs: nothing shifts α, as `kept` leaves none of `truth` out")
         if self.alpha_pairs or (self.fits and self.fit == "physical"):
             _ = self.physical
+
+    def _require_linear_response(self) -> None:
+        names, k = self.of_order(1), np.linspace(0, self.cutoffs[-1], 200)[1:]
+        kernels = Kernels(np.multiply.outer([[0, 0, 1], [0, 0, -1]], k))
+        filters = kernels([self.operators[name] for name in names], (0,))
+        if (vanished := [self.coefficients[name] for name in names] @ filters <= 0).any():
+            raise InputError(
+                f"truth: b1 − b_∇²δ k² vanishes below the cutoff, at k = {k[vanished][0]:.3g} "
+                "h/Mpc, so the mocks lose those modes. Lower `cutoff` or b_∇²δ, in (Mpc/h)²"
+            )
 
     def _jobs_at(self, cutoff: float) -> list[Job]:
         orders = {self.order}

@@ -1,0 +1,65 @@
+"""The exact posterior over many mocks."""
+
+import numpy as np
+import pytest
+
+from fieldshift.campaign.local import run_study
+from fieldshift.inference import jackknife
+from fieldshift.posterior import Posterior, free_coefficients, maximize
+
+pytestmark = pytest.mark.long
+
+SECOND = {"f2": 1, "delta2": 0.2, "g2": -0.3}
+BLOCK = {"kind": "mocks", "box": 600, "cutoff": 0.1, "truth": SECOND, "kept": list(SECOND)}
+
+
+def test_fits_are_unbiased_and_scatter_by_their_sigma():
+    summary = run_study(BLOCK | {"growth": 0.3, "box": 1000, "fits": 100}).tables["fit_summary"]
+    print(summary.to_string())
+    assert (summary.fits == 100).all()
+    assert ((summary["mean"] - summary.truth).abs() < 3 * summary.error).all()
+    assert summary.scatter_over_sigma.between(0.8, 1.25).all()
+
+
+def test_the_mean_map_nears_the_map_of_the_mean_as_one_over_the_modes(make_model):
+    parameters, gaps, modes = free_coefficients(["delta", "delta2"], SECOND), [], []
+    for box in (300, 600):
+        model = make_model(SECOND, box=box, growth=0.3)
+        posteriors = [
+            Posterior(model, model(model.linear_field(1, n), SECOND), probes=2, realization=n)
+            for n in range(120)
+        ]
+        each = np.array([maximize(posterior, parameters).value for posterior in posteriors])
+        # Joint fits of 12 groups give the gap an error, and keep 9/10 of it in both boxes.
+        joint = [maximize(posteriors[n::12], parameters).value for n in range(12)]
+        gaps.append(jackknife(np.asarray, each.reshape(10, 12, -1).mean(axis=0) - joint))
+        modes.append(model.lattice.mode_count)
+    print(modes, gaps)
+    ((small, small_error), (large, large_error)), leverage = gaps, np.log(modes[1] / modes[0])
+    assert abs(small[0]) > 4 * small_error[0]
+    exponent = np.log(large[0] / small[0]) / leverage
+    error = np.hypot(small_error[0] / small[0], large_error[0] / large[0]) / leverage
+    print(exponent, error)
+    assert abs(exponent + 1) < 3 * error < 0.5
+    difference = large * modes[1] - small * modes[0]
+    assert (np.abs(difference) < 3 * np.hypot(large_error * modes[1], small_error * modes[0])).all()
+
+
+@pytest.mark.parametrize(("growth", "low", "high"), [(0.01, 0.9, 1.1), (0.3, 7, 13)])
+def test_the_mean_curvature_in_the_weakest_direction(growth, low, high):
+    block = BLOCK | {"growth": growth, "curvatures": 48, "realizations": 200}
+    directions = run_study(block).tables["directions"]
+    print(directions.to_string())
+    assert low < directions.ratio[0] < high
+    assert directions.error[0] < 0.05 * directions.ratio[0]
+
+
+def test_the_measured_shift_in_alpha_tends_to_the_prediction():
+    block = BLOCK | {"kept": ["f2", "delta2"], "realizations": 64}
+    large, small = (
+        run_study(block | {"growth": growth, "alpha_pairs": pairs}).tables["alpha"].iloc[0]
+        for growth, pairs in ((0.3, 6), (0.02, 24))
+    )
+    print(large, small)
+    assert abs(large.difference) > 5 * large.error
+    assert abs(small.difference) < 3 * small.error < 0.1 * abs(small.predicted)
