@@ -192,7 +192,7 @@ class Bias:
         for other in survey.others:
             if (excess := other.chi2 - survey.main.chi2) < 1:
                 kind = "a second, higher maximum" if excess < -1e-6 else "a second maximum"
-                place = self.forecast.space.describe(other.offset)
+                place = ", on ".join([self.forecast.space.describe(other.offset), *other.walls])
                 remarks.append(f"{kind} lies at {place} (Δχ² = {round(excess, 6):+.3g})")
         if not survey.starts:
             remarks.append("no other maximum was sought, since check_calls leaves no room for it")

@@ -62,7 +62,12 @@ class Whitening:
         self.size = len(covariance)
         self._kept: np.ndarray | slice = slice(None)
         if keep is not None:
-            self._kept = kept = np.unique(np.arange(self.size)[np.asarray(keep)])
+            try:
+                self._kept = kept = np.unique(np.arange(self.size)[np.asarray(keep)])
+            except IndexError as error:
+                raise InputError(f"keep needs indices of data points, or a mask: {error}") from None
+            if not len(kept):
+                raise InputError("keep leaves no data point")
             covariance = covariance[np.ix_(*[kept] * covariance.ndim)]
         self.rows = len(covariance)
         factor = 1 if simulations is None else hartlap_factor(simulations, self.rows)

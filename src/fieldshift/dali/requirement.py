@@ -66,10 +66,8 @@ def first_crossing(
         root = brentq(lambda a: reach(a) - fraction, below, above, xtol=1e-4 * abs(above))
         values, errors = shifts(root)
     except (NoAnswer, InputError) as failure:
-        return Requirement(
-            np.nan,
-            note=f"{short} amplitude {below:.3g}; beyond it, {failure}",
-        )
+        so_far = f"{short} amplitude {below:.3g}; beyond it, " if below else ""
+        return Requirement(np.nan, note=f"{so_far}{failure}")
     first = int(np.abs(values).argmax())
     miss = abs(abs(values[first]) - fraction)
     if miss > 0.02 * fraction + 4 * errors[first]:

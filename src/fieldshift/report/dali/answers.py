@@ -85,7 +85,7 @@ def _requirement(study: DaliStudy, rows: pd.DataFrame) -> str:
         if note
     )
     if np.isnan(low) and np.isnan(high):
-        return f"{aim}, no limit on {_subject(rows.iloc[0])} was found.{notes}"
+        return f"{aim}, no amplitude can be given for {_subject(rows.iloc[0])}.{notes}"
     if np.isnan(low) or np.isnan(high):
         limit = f"below {high:+.3g}" if np.isnan(low) else f"above {low:+.3g}"
     else:

@@ -44,7 +44,9 @@ def tables(study: DaliStudy, results: Mapping[str, pd.DataFrame]) -> list[Table]
             "Requirements",
             f"The amplitude at which the best fit of {' or '.join(study.requirement.parameters)} "
             f"first shifts by {study.requirement.fraction:g}σ, and the size of the mismatch there.",
-            results["requirements"][["systematic", "cut", "amplitude", "parameter", "d_data"]],
+            results["requirements"][
+                ["systematic", "cut", "sign", "amplitude", "parameter", "d_data"]
+            ],
             lead=True,
         )
     add(

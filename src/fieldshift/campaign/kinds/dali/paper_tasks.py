@@ -118,7 +118,7 @@ def _posteriors(bias: Bias, wide: Bias, amplitude: float) -> dict[str, float]:
 def _grids(bias: Bias, amplitude: float, size: int) -> dict[str, Any]:
     """Table 5, and the scans of appendix B.3."""
     expansion, mismatch = bias.forecast.expansion, bias.mismatch(amplitude)
-    centre = bias.approximate("series", amplitude, order=3).value
+    centre = bias.approximate("series", amplitude, order=5).value
     by_size = [
         grid_estimates(expansion, mismatch, centre, radius=RADIUS, size=each)
         for each in _sizes(size)
