@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -44,7 +45,7 @@ def job_start_up(root: Path, ranks: int) -> float:
     """From the launch of a job to its end, for two realizations of a tiny box."""
     folder = project(root, f"start-up {ranks}", box=200, realizations=2, ranks=ranks)
     machine, times = Machine.here(ranks), []
-    launcher = [machine.launcher, "-n", str(ranks)] if ranks > 1 else []
+    launcher = [*shlex.split(machine.launcher), "-n", str(ranks)] if ranks > 1 else []
     for _ in range(4):  # the first fills the caches
         with prepare_run(load_config(folder / "config.yaml"), machine, afresh=True) as run:
             order = run.file(next(iter(run.orders)), "order")

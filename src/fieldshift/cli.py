@@ -35,11 +35,12 @@ def main(version: Annotated[bool, typer.Option("--version", help="Show it.")] = 
         typer.echo(f"fieldshift {metadata.version('fieldshift')}")
 
 
-@app.command(context_settings={"ignore_unknown_options": True})
+@app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    options_metavar="[CONFIG] [OPTIONS] [SNAKEMAKE OPTIONS]",
+)
 def run(
-    options: Annotated[
-        list[str] | None, typer.Argument(metavar="[CONFIG] [SNAKEMAKE OPTIONS]")
-    ] = None,
+    context: typer.Context,
     full: Full = False,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit the jobs to SLURM.")] = False,
     launcher: Annotated[
@@ -55,11 +56,12 @@ def run(
     from fieldshift.report import terminal
 
     with _plain_errors():
-        launch = Launch(options or [], full=full, slurm=slurm, launcher=launcher)
+        launch = Launch(context.args, full=full, slurm=slurm, launcher=launcher)
         if launch.overlooks_config:
             terminal.say("These are the papers' tables. For yours: fieldshift run config.yaml")
         with launch.prepare() as prepared:
-            terminal.show_notes(prepared)
+            if not (launch.prints_for_programs and prepared.orders):
+                terminal.show_notes(prepared)
             if launch.is_dry:
                 raise typer.Exit(bool(prepared.orders) and not launch.execute(prepared))
             if prepared.orders:

@@ -19,6 +19,16 @@ SOURCES = {
 LAYERS = {"errors": 0, "operators": 1, "lattice": 2, "quadrature": 2, "inference": 3, "dali": 3}
 LAYERS |= {"campaign": 4, "report": 5, "cli": 6, "__main__": 7}
 
+IDLE_IN_JOBS = {
+    # These name and keep a model's calls, and do no arithmetic.
+    "dali": [
+        f"fieldshift.campaign.{m}"
+        for m in ("fingerprint", "kinds.dali.cache", "kinds.dali.scanning")
+    ],
+    # Only the tables call posterior.prediction, which imports this.
+    "mocks": ["fieldshift.dali"],
+}
+
 
 @cache
 def imports(module):
@@ -53,7 +63,7 @@ def test_all_code_behind_a_result_is_in_its_hash(name):
     study = load_config(full=True).studies[name]
     computing = {modules(job) for job in study.jobs()}
     for names in computing:
-        assert unhashed(names) <= {"fieldshift.campaign.job"}
+        assert unhashed(names) <= {"fieldshift.campaign.job", *IDLE_IN_JOBS.get(study.kind, ())}
     # The rest of the campaign only reads files into jobs' inputs, and carries records.
     left = unhashed([*presenting_code(study, study.kind), *set().union(*computing)])
     assert {m for m in left if m.rpartition(".")[0] != "fieldshift.campaign"} == set()

@@ -17,6 +17,7 @@ def test_a_campaign_is_added_to_and_never_stale(project):
 
     shutil.rmtree(project.folder / ".snakemake")
     assert "Nothing to be done" in project.run("--cores", 1)
+    assert project.run("--dry-run").splitlines()[-1] == "Nothing to be done."
     assert "Nothing to be done (all requested files" in project.snakemake("--cores", 1)
 
     (project.results / "a" / "extra" / "what.txt").unlink()

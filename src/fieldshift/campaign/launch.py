@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from snakemake import cli as snakemake
+from snakemake.exceptions import CliException, WorkflowError
 from snakemake.logging import logger
-from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
 from fieldshift.campaign.bundled import DEFAULT_CONFIG, SLURM_PROFILE, SNAKEFILE
@@ -47,17 +47,17 @@ class Launch:
         self, options: Sequence[str], *, full: bool, slurm: bool, launcher: str | None
     ) -> None:
         preset = ["--profile", str(SLURM_PROFILE)] if slurm else ["--scheduler", "greedy"]
-        self._parser, args = snakemake.parse_args([*preset, "-s", str(SNAKEFILE), *options])
+        try:
+            self._parser, args = snakemake.parse_args([*preset, "-s", str(SNAKEFILE), *options])
+            values = snakemake.parse_config(args.config)
+        except (CliException, ValueError, WorkflowError) as error:
+            raise InputError(str(error)) from None
         self._args = args
         files = [Path(file) for file in (*args.targets, *(args.configfile or ()))]
         if args.directory:
             files = [file.absolute() for file in files]
             Path(args.directory).mkdir(parents=True, exist_ok=True)
             os.chdir(args.directory)
-        try:
-            values = snakemake.parse_config(args.config)
-        except (ValueError, WorkflowError) as error:
-            raise InputError(f"--config: {error}") from None
         self.config = config_from_options(files, values, full=full)
         own = Path("config.yaml")
         self.overlooks_config = (
@@ -67,6 +67,7 @@ class Launch:
         args.configfile, args.config, args.directory = [], None, None
 
         self.is_dry = any(getattr(args, option, None) for option in INSPECTIONS)
+        self.prints_for_programs = self.is_dry and not args.dryrun
         executor = ExecutorPluginRegistry().get_plugin(args.executor or "local")
         if executor.common_settings.non_local_exec:
             self._machine = Machine.cluster()

@@ -14,6 +14,7 @@ from fieldshift.errors import InputError
 
 __all__ = ["StudyPlan", "check_machine", "plan_studies", "presenting_code"]
 
+REPORT = Path(__file__).parents[1] / "report"
 SHARED_CODE = (
     "fieldshift.campaign.results",
     "fieldshift.report.build",
@@ -56,7 +57,8 @@ def plan_studies(config: Config, *, afresh: bool = False) -> list[StudyPlan]:
 def presenting_code(study: Study, kind: str) -> list[str]:
     """The code that turns a study's records into its tables and figures."""
     classes = [base.__module__ for base in type(study).__mro__ if issubclass(base, Study)]
-    return [*kind_modules(kind), *classes, *study.code, *SHARED_CODE]
+    helpers = [f"fieldshift.report.{path.stem}" for path in REPORT.glob(f"{kind}_*.py")]
+    return [*kind_modules(kind), *classes, *helpers, *study.code, *SHARED_CODE]
 
 
 def check_machine(plan: StudyPlan, machine: Machine, *, needs_mpi: bool) -> list[str]:

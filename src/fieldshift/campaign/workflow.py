@@ -100,5 +100,6 @@ class OwnRun:
         config = config_from_options(list(options.configfiles), options.config)
         afresh = workflow.dag_settings.forceall
         self.run = self._stack.enter_context(prepare_run(config, machine, afresh=afresh, dry=dry))
-        self._on_start(self.run)
+        if workflow.executor_plugin is not None:  # --dag and the like print for programs to read
+            self._on_start(self.run)
         return self.run
