@@ -1,6 +1,5 @@
 # The compiled part of the environment that ./run makes. pip then adds the project and the rest of
-# its dependencies, at the versions in constraints.txt. Among those is pyFFTW, whose wheel has a
-# faster FFTW than conda-forge's.
+# its dependencies, at the versions in constraints.txt.
 channels:
   - conda-forge
   - nodefaults
@@ -13,4 +12,5 @@ dependencies:
   - numpy=2.5
   - scipy=1.18
   - numba=0.68
+  - pyfftw=0.15
   - h5py=3.16
