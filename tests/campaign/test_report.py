@@ -53,9 +53,9 @@ def test_names_stay_text_in_latex():
 
 def test_names_stay_text_in_spreadsheets_and_numbers_keep_every_digit():
     frame = pd.DataFrame({"=a": ["=1+1", "-x", "a,b", "a+b", None], "x": [-1 / 3, 0, 1, 2, np.nan]})
-    saved = pd.read_csv(io.StringIO(to_csv(frame)), float_precision="round_trip")
+    saved = pd.read_csv(io.StringIO(to_csv(frame)), dtype=str)
     assert saved["'=a"].tolist()[:4] == ["'=1+1", "'-x", "a,b", "a+b"]
-    np.testing.assert_array_equal(saved["x"], frame["x"])
+    np.testing.assert_array_equal(saved["x"].astype(float), frame["x"])
 
 
 class Page(HTMLParser):

@@ -25,7 +25,7 @@ class Table:
     caption: str
     frame: pd.DataFrame
     headline: bool = False
-    """Whether it is also printed in the terminal, and comes first in its study's part of the page."""
+    """Whether it is also printed in the terminal, and comes first on the page."""
     digits: int = 4
     """Significant digits shown."""
 
