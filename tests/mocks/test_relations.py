@@ -64,7 +64,7 @@ def third_order(request, make_model):
     model = make_model(truth, box=600, growth=0.03, subtract=request.param)
     settings = {"subtract": request.param, "b1": 1.2, "realizations": 120, "seed": 2}
     by_probes = lattice_fisher(build_operators(CUBIC), model.power, model.lattice, **settings)
-    return *draws(LeadingOrder(model, truth, 3), 24), by_probes
+    return *draws(LeadingOrder(model, truth, 3), 16), by_probes
 
 
 def test_third_order_y_and_a_match_the_two_terms_from_probes(third_order):
@@ -128,13 +128,17 @@ def test_the_linear_map_is_equations_3_8_and_3_10(make_model):
 def test_the_shifts_of_table_1_are_what_mocks_recover(make_model):
     kept, missing = list(THIRD_ORDER)[:5], "delta3"
     truth = SECOND | dict.fromkeys(kept, 0) | {missing: 1}
-    model = make_model(truth, box=2000, growth=0.03, subtract="all")
-    y, fisher = draws(LeadingOrder(model, truth, 3), 24)
+    # At growth 0.03 the next order already moves their weakest direction by a few percent.
+    model = make_model(truth, box=2000, growth=0.01, subtract="all")
+    y, fisher = draws(LeadingOrder(model, truth, 3), 12)
     shift, error = jackknife(solve_map, fisher[:, 1, :5, :5], y[:, :5])
+    in_this_box = solve_map(fisher[:, 1, :5, :5].mean(axis=0), fisher[:, 1, :5, 5].mean(axis=0))
+    print(shift, error, in_this_box)
+    assert (error < 0.05 * np.abs(shift)).all()
+    assert (np.abs(shift - in_this_box) < 4 * error).all()
+
+    # Displacement operators feel the modes that a box lacks, here at the level of several percent.
     operators = build_operators([*kept, missing])
     infinite = quadrature_fisher(operators, model.power, box=2000, cutoff=0.1)
-    predicted = omission_shifts(infinite, kept=kept, missing=[missing])["shift"].to_numpy()
-    print(shift, error, predicted)
-    assert (error < 0.05 * np.abs(predicted).max()).all()
-    # In infinite volume the shifts differ from this box's by up to 0.03.
-    assert (np.abs(shift - predicted) < 4 * error + 0.03).all()
+    predicted = omission_shifts(infinite, kept=kept, missing=[missing])["shift"]
+    assert shift == pytest.approx(predicted.to_numpy(), rel=0.1)

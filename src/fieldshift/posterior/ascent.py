@@ -30,7 +30,7 @@ class Ascent:
     point: np.ndarray
     slope: np.ndarray
     curvature: np.ndarray
-    difference: float = 0.1
+    difference: float
     """The step of the finite differences, in σ."""
     blocked: int = 0
     """How many steps the edge of the single-valued regime has cut short."""

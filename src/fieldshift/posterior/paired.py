@@ -21,6 +21,8 @@ FIELD_CHANGE = 3e-3
 """By how much of itself a finite difference changes the mock."""
 ARRIVAL = 1e-3
 """How near to the root the search goes, as a fraction of the whole way."""
+SHORTEST = 1e-4
+"""The shortest finite difference, in σ."""
 
 
 def mean_curvature(
@@ -99,8 +101,11 @@ def measure_shift(
         return scores.mean(axis=0)
 
     start = parameters.origin
-    ascent = Ascent(start, mean_score(start), parameters.scale(pairs[0].posteriors[0], start))
     rounding = model.tolerance * model.lattice.mode_count**0.5
+    # At a small amplitude σ(α) is far above 1, so the differences are as short as rounding allows.
+    difference = max(100 * rounding, SHORTEST)
+    scale = parameters.scale(pairs[0].posteriors[0], start)
+    ascent = Ascent(start, mean_score(start), scale, difference)
     try:
         ascent.measure(lambda point: pairs[0].score(parameters, point), scores[0])
         ascent.climb(mean_score, max(ARRIVAL * ascent.distance, rounding))

@@ -89,8 +89,13 @@ class Parameters:
         return score
 
     def scale(self, posterior: Posterior, point: np.ndarray) -> np.ndarray:
-        """A positive matrix of about the curvature's size."""
+        """A positive matrix of about the curvature's size, too large rather than too small.
+
+        A is at most m + 1 times its data term. A first step that overshot could land near a fold of
+        the model, towards which the posterior rises without bound.
+        """
         names, slopes = self._varied(point)
+        slopes = slopes * np.sqrt([posterior.model.orders[name] + 1 for name in names])
         matrix = (
             slopes @ posterior.data_term(self.coefficients(self.named(point)), names) @ slopes.T
         )

@@ -33,18 +33,19 @@ class LeadingOrder:
     def paired_y(self, seed: int, realization: int) -> np.ndarray:
         """An estimate of ⟨Y⟩ from one draw, less its part that has no mean but most of the scatter.
 
-        That part is Y of the draw without this order's operators. At second order it is odd in δ,
-        so the pair δ, −δ removes it. At third order the pair would remove nothing more.
+        The pair δ, −δ removes what is odd in δ. The rest of that part is Y of the same pair without
+        this order's operators, which at second order is zero.
         """
         linear = self.model.linear_field(seed, realization)
 
         def mean_y(*fields: np.ndarray) -> np.ndarray:
             return np.mean([self.y(f, seed=seed, realization=realization) for f in fields], axis=0)
 
-        true, control = self.model.at(self.truth), self.model.at(self.lower)
-        if self.order == 3:
-            return mean_y(true.pair(linear)[0]) - mean_y(control.mock(linear))
-        return mean_y(*true.pair(linear)) - (mean_y(control.mock(linear)) if self.order == 1 else 0)
+        y = mean_y(*self.model.at(self.truth).pair(linear))
+        if self.order == 2:
+            return y
+        control = self.model.at(self.lower)
+        return y - mean_y(control.mock(linear), control.mock(-linear))
 
     def paired_linear_map(self, seed: int, realization: int, names: Sequence[str]) -> np.ndarray:
         """The MAP of first-order coefficients from the pair δ, −δ, less b1's cosmic variance."""

@@ -171,10 +171,10 @@ class MocksStudy(FieldStudy):
         jobs = []
         for order in sorted(orders):
             first = {"kept": kept if self.order == 1 else self.of_order(1)} if order == 1 else {}
-            jobs.append(job("relation", draws, 15 if order == 3 else 3, order=order, **first))
+            jobs.append(job("relation", draws, 25 if order == 3 else 3, order=order, **first))
         if self.sweep:
             factors = [growth / self.growth for growth in self.growths]
-            calls = len(factors) * (20 if self.order == 3 else 2)
+            calls = len(factors) * (30 if self.order == 3 else 2)
             jobs.append(job("sweep", draws, calls, order=self.order, factors=factors))
         if self.curvatures:
             jobs.append(job("curvature", self.curvatures, 50 * len(kept), kept=kept))
