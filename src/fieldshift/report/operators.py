@@ -83,7 +83,7 @@ def _add_published(result: Section, shifts: pd.DataFrame, *, is_complete: bool) 
     if rows.empty:
         return
     frame = rows.drop_duplicates(["missing", "operator"])[["missing", "operator", "paper"]]
-    gaps = []
+    gaps: list[str] = []
     for method, own in rows.groupby("method"):
         frame[str(method)] = own["shift"].to_numpy()
         difference = frame[str(method)] - frame.paper
