@@ -19,10 +19,10 @@ from fieldshift.posterior.relations import linear_map
 
 __all__ = ["Fit", "fit_coefficients", "fit_physical", "maximize"]
 
-# In σ: how near one probe goes, how near all of them go, and the error that the solves may leave.
-APPROACH, ARRIVAL, SOLVES = 0.3, 0.02, 0.001
+# In σ: how near one probe goes to the maximum, and the error that the solves may leave.
+APPROACH, SOLVES = 0.3, 0.001
 DIFFERENCE = 20
-"""The step that gives the curvature, in units of the solves' error."""
+"""The step that gives the curvature, in units of the solves' error. A fit ends within one."""
 MOST_ROUNDS = 4
 
 
@@ -125,7 +125,7 @@ def _ascend(fields: Sequence[Posterior], parameters: Parameters, difference: flo
     ascent.climb(rough, APPROACH)
     ascent.slope = exact(ascent.point)
     for _ in range(MOST_ROUNDS):
-        ascent.climb(exact, ARRIVAL)
-        if ascent.measure(exact) and ascent.distance < 3 * ARRIVAL:
+        ascent.climb(exact, difference / 3)
+        if ascent.measure(exact) and ascent.distance < difference:
             return ascent
     raise NoMaximum("the posterior is flat in some direction")
