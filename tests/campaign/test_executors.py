@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -59,6 +60,8 @@ def slurm(mpiexec):
     """The folder of the commands of a running one-node SLURM."""
     if os.geteuid() or not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
         (pytest.fail if "CI" in os.environ else pytest.skip)("needs root and SLURM's daemons")
+    if " " in sys.executable:
+        pytest.skip("Snakemake cannot submit jobs for a Python whose path has a blank")
     script = SNAKEFILE.parent / ".ci" / "slurm"
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([script, "start", folder], check=True)

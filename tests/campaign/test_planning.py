@@ -1,5 +1,6 @@
 """Orders, resources and refusals, none of which needs a job to run."""
 
+import sys
 from dataclasses import replace
 
 import pytest
@@ -37,7 +38,11 @@ def test_work_is_shared_evenly_between_the_cores(project, ranks):
     assert max(order.seconds for order in orders) <= 60 * ranks
 
 
-def test_a_cluster_gets_resources_from_the_study_and_no_flood_of_jobs(project):
+def test_a_cluster_gets_resources_from_the_study_and_no_flood_of_jobs(project, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/my env/bin/python")
+    with pytest.raises(InputError, match="no blanks"):
+        prepared(project, Machine.cluster())
+    monkeypatch.setattr(sys, "executable", "/env/bin/python")
     block = {"realizations": 10_000, "seconds": 3000, "ranks": 256, "memory_mb": 2e6}
     orders = ensemble_orders(prepared(project, replace(Machine.cluster(), has_mpi=True), **block))
     assert 100 < len(orders) <= 400

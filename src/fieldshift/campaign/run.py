@@ -6,8 +6,10 @@ way. A job reads its order from that folder, so editing the config doesn't chang
 """
 
 import pickle
+import re
 import secrets
 import shutil
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +23,7 @@ from fieldshift.campaign.fingerprint import fingerprint, source_fingerprint
 from fieldshift.campaign.machine import Machine
 from fieldshift.campaign.orders import Order, pack
 from fieldshift.campaign.plan import StudyPlan, check_machine, plan_studies
+from fieldshift.errors import InputError
 
 __all__ = ["RUNS", "Run", "find_run", "prepare_run"]
 
@@ -103,6 +106,11 @@ def prepare_run(
 
     ``afresh`` computes everything again. A ``dry`` run touches no file.
     """
+    if machine.is_cluster and re.search(r"[\s'\"$&;()]", sys.executable):
+        raise InputError(
+            f"Snakemake cannot submit jobs for the Python at {sys.executable}. "
+            "Install fieldshift, or put the clone, in a path with no blanks, quotes or brackets."
+        )
     with ExitStack() as stack:
         # Bad input should leave no folder behind, but an existing one is locked before it is read.
         existed = config.results.exists()
