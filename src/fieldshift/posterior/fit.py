@@ -23,6 +23,8 @@ __all__ = ["Fit", "fit_coefficients", "fit_physical", "maximize"]
 APPROACH, SOLVES = 0.3, 0.001
 DIFFERENCE = 20
 """The step that gives the curvature, in units of the solves' error. A fit ends within one."""
+LOOSER = 30
+"""How much less precise the solves are during the approach."""
 MOST_ROUNDS = 4
 
 
@@ -122,7 +124,11 @@ def _ascend(fields: Sequence[Posterior], parameters: Parameters, difference: flo
     start = parameters.origin
     scale = np.sum([parameters.scale(each, start) for each in fields], axis=0)
     ascent = Ascent(start, rough(start), scale, difference)
+    for posterior in fields:
+        posterior.tolerance *= LOOSER
     ascent.climb(rough, APPROACH)
+    for posterior in fields:
+        posterior.tolerance /= LOOSER
     ascent.slope = exact(ascent.point)
     for _ in range(MOST_ROUNDS):
         ascent.climb(exact, difference / 3)
