@@ -173,8 +173,8 @@ def _fits(tables: Tables) -> Iterator[str]:
         fits, failed = int(rows.fits.iloc[0]), int(rows.failed.iloc[0])
         if fits:
             row = rows.loc[((rows["mean"] - rows.truth) / rows.sigma).abs().idxmax()]
-            ratios = rows.scatter_over_sigma
-            scatter = f" They scatter by {ratios.min():.2f} to {ratios.max():.2f} of their σ."
+            ratios = dict.fromkeys(f"{x:.2f}" for x in rows.scatter_over_sigma.agg(["min", "max"]))
+            scatter = f" They scatter by {' to '.join(ratios)} of their σ."
             yield (
                 f"At Λ = {cutoff:g}, over {fits} full fit{'s' * (fits > 1)}, {row.parameter} lies "
                 f"farthest from the truth: {_measured(row['mean'], row.error)} for "
