@@ -65,7 +65,7 @@ studies:
     truth:
       {laplacian_delta: 5, f2: 1, delta2: 0.2, g2: -0.3, f3: 1, delta2_3: 0.2, g2_3: -0.3, delta3: 2}
     kept: [f3, delta2_3, g2_3]
-    realizations: 16
+    realizations: 12
     claims: true
     full: {box: 2000, realizations: 128}
 

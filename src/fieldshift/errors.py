@@ -4,4 +4,4 @@ __all__ = ["InputError"]
 
 
 class InputError(ValueError):
-    """Input that cannot give a result. The message names the cause and, if there is one, the cure."""
+    """Input that cannot give a result. The message names the cause, and any cure."""

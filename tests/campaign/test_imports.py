@@ -17,7 +17,7 @@ SOURCES = {
     for path in PACKAGE.rglob("*.py")
 }
 LAYERS = {"errors": 0, "operators": 1, "lattice": 2, "quadrature": 2, "inference": 3, "dali": 3}
-LAYERS |= {"campaign": 4, "report": 5, "cli": 6, "__main__": 7}
+LAYERS |= {"posterior": 4, "campaign": 5, "report": 6, "cli": 7, "__main__": 8}
 
 IDLE_IN_JOBS = {
     # These name and keep a model's calls, and do no arithmetic.

@@ -82,7 +82,9 @@ def load_study(block: Any, folder: Path | str = ".") -> Study:
     if not isinstance(block, Mapping) or "kind" not in block:
         raise InputError(f"needs a `kind`: {', '.join(KINDS)}")
     kind = str(block["kind"])
-    module = importlib.import_module(kind_modules(kind)[0])
+    package = kind_modules(kind)[0]
+    # A kind's own package imports nothing, so that its jobs start quickly.
+    module = importlib.import_module(f"{package}.study" if kind in KINDS else package)
     study: type[Study] = getattr(module, f"{kind.title()}Study")
     try:
         return study.model_validate(dict(block), context={"folder": Path(folder).absolute()})

@@ -8,14 +8,21 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationInfo,
+    model_validator,
+)
 
 from fieldshift.campaign.job import Job, Record
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["ConfigPath", "Settings", "Study", "unknown"]
+__all__ = ["AsList", "ConfigPath", "Settings", "Study", "unknown"]
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
@@ -32,6 +39,9 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
 
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 """A path in a config: relative to the config file's folder."""
+
+AsList = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+"""Lets one value stand for a list of one."""
 
 
 class Settings(BaseModel):

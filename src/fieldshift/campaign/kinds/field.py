@@ -5,27 +5,24 @@ from functools import cached_property
 from math import cbrt, pi
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from fieldshift.campaign.cosmology import camb_power
 from fieldshift.campaign.spectra import power_notes, read_power
-from fieldshift.campaign.study import ConfigPath, Study
+from fieldshift.campaign.study import AsList, ConfigPath, Study
 from fieldshift.errors import InputError
 from fieldshift.inference import PowerSpectrum
 from fieldshift.lattice import Cost, estimate_cost
 from fieldshift.operators import Expression, build_operators
 from fieldshift.quadrature import dependent_operators
 
-__all__ = ["FIELD_CODE", "AsList", "FieldStudy"]
+__all__ = ["FIELD_CODE", "FieldStudy"]
 
 FIELD_CODE = tuple(
     f"fieldshift.{name}"
     for name in ("operators", "lattice", "quadrature", "inference", "campaign.kinds.field_inputs")
 )
 FEWEST_MODES = 50
-
-AsList = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-"""Lets one value stand for a list of one."""
 
 
 class FieldStudy(Study):

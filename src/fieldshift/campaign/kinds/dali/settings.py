@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from fieldshift.campaign.study import ConfigPath, Settings
+from fieldshift.campaign.study import AsList, ConfigPath, Settings
 
 __all__ = [
     "Amplitudes",
@@ -33,7 +33,6 @@ __all__ = [
     "SystematicSettings",
 ]
 
-AsList = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Amplitudes = Annotated[list[float], AsList, AfterValidator(lambda a: list(dict.fromkeys(a)))]
 Bound = Annotated[float, AllowInfNan()] | None
 

@@ -10,7 +10,8 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from fieldshift.campaign.job import Job, Record
-from fieldshift.campaign.kinds.field import FIELD_CODE, AsList, FieldStudy
+from fieldshift.campaign.kinds.field import FIELD_CODE, FieldStudy
+from fieldshift.campaign.study import AsList
 from fieldshift.errors import InputError
 from fieldshift.inference.subtraction import common_order, subtracted
 from fieldshift.operators import Expression, delta, derivative, field

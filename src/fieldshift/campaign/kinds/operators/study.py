@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from fieldshift.campaign.job import Job, Record
-from fieldshift.campaign.kinds.field import FIELD_CODE, AsList, FieldStudy
-from fieldshift.campaign.study import unknown
+from fieldshift.campaign.kinds.field import FIELD_CODE, FieldStudy
+from fieldshift.campaign.study import AsList, unknown
 from fieldshift.errors import InputError
 from fieldshift.inference import FisherMatrix
 from fieldshift.inference.ensemble import POINTS, REPLICATES, lattice_expressions
@@ -31,7 +31,7 @@ SECONDS_PER_KERNEL = 1e-8
 
 
 class OperatorsStudy(FieldStudy):
-    code = ("fieldshift.inference", "fieldshift.campaign.kinds.operators")
+    code = ("fieldshift.inference",)
 
     kind: Literal["operators"]
     kept: Annotated[list[str], AsList, Field(min_length=1, max_length=100)]
