@@ -104,6 +104,7 @@ def test_each_method_that_supports_a_study_runs(changes, methods):
         ({"define": {"unused": "delta +"}}, "definition of 'unused'"),
         ({"coefficients": {"delta3": 1}}, "coefficients: .*'delta3'"),
         ({"subtract": ["delta3"]}, "subtract: 'delta3'"),
+        ({"subtract": False}, "subtract: .*`none`"),
         ({"noise": 1, "methods": ["lattice", "quadrature"]}, "no shot noise"),
         (CUBIC | {"noise": 1, "subtract": "none"}, "needs `subtract: all`"),
         (FOURTH | {"subtract": ["a"]}, "above third order"),

@@ -153,9 +153,10 @@ def _add_significance(
 
 def _add_comparison(result: Section, comparison: pd.DataFrame) -> None:
     largest = comparison.loc[comparison.difference.abs().idxmax()]
+    error = "from one realization" if np.isnan(largest.error) else f"± {largest.error:.1%}"
     result.answers.append(
         f"The lattice's A differs from quadrature's by up to {abs(largest.difference):.1%} "
-        f"(± {largest.error:.1%}). What exceeds the error comes from the box's discrete modes."
+        f"({error}). What exceeds the error comes from the box's discrete modes."
     )
     by_row = comparison.difference.abs().groupby([comparison.cutoff, comparison.row], sort=False)
     result.tables.append(

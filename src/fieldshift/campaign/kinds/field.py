@@ -5,7 +5,7 @@ from functools import cached_property
 from math import cbrt, pi
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from fieldshift.campaign.cosmology import camb_power
 from fieldshift.campaign.spectra import power_notes, read_power
@@ -40,6 +40,13 @@ class FieldStudy(Study):
     ranks: PositiveInt = 1
     seed: Annotated[int, Field(ge=0)] = 1
     precision: Literal["single", "double"] = "single"
+
+    @field_validator("subtract", mode="before")
+    @classmethod
+    def _not_a_switch(cls, value: Any) -> Any:
+        if value is None or isinstance(value, bool):
+            raise ValueError("should be `all`, `none` or a list of operators")
+        return value
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
