@@ -1,7 +1,7 @@
 """Compiles a stage's products to one loop of SIMD code, with Numba's own LLVM bindings.
 
 Each field is then read once for all products, where a general table-driven loop would read two
-for each term. It takes some milliseconds, so any user's operators get it and nothing is cached.
+for each term. It takes some milliseconds, so any user's operators get it, with no files.
 """
 
 from collections.abc import Sequence
