@@ -1,6 +1,6 @@
 """A unit of work, and what its task is given when it runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,3 +59,9 @@ class Context:
     """A folder of the study's that outlives the job."""
     progress: Callable[[float, float], None] = lambda done, total: None
     """A long task may call this with how much it has done, out of how much."""
+
+    def each_draw(self) -> Iterator[int]:
+        """``draws``, telling ``progress`` as each is finished."""
+        for done, number in enumerate(self.draws, start=1):
+            yield number
+            self.progress(done, len(self.draws))

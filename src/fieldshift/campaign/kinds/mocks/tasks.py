@@ -135,8 +135,5 @@ def _model(inputs: Inputs, context: Context, factor: float = 1) -> ForwardModel:
 
 
 def _ensemble(draw: Callable[[int], dict], context: Context) -> Record:
-    rows = []
-    for number in context.draws:
-        rows.append(draw(number))
-        context.progress(len(rows), len(context.draws))
+    rows = [draw(number) for number in context.each_draw()]
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}

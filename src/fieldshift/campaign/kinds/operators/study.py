@@ -101,18 +101,21 @@ class OperatorsStudy(FieldStudy):
         )
 
     def _quadrature_job(self, cutoff: float) -> Job:
-        points = self.points
         inputs = self.inputs(cutoff, self.operators)
         del inputs["precision"]
-        inputs |= {"jacobian": self.jacobian, "noise": self.noise / self.b1**2, "points": points}
+        inputs |= {
+            "jacobian": self.jacobian,
+            "noise": self.noise / self.b1**2,
+            "points": self.points,
+        }
         kernels = len(self.operators) * factorial(common_order(self.operators) + 1)
         return Job(
             label=_label("quadrature", cutoff),
             task=f"{TASKS}:quadrature",
             inputs=inputs,
             code=FIELD_CODE,
-            seconds=SECONDS_PER_KERNEL * kernels * REPLICATES * points,
-            detail=f"{REPLICATES} × {points} points",
+            seconds=SECONDS_PER_KERNEL * kernels * REPLICATES * self.points,
+            detail=f"{REPLICATES} × {self.points} points",
         )
 
     def matrices(self, records: Mapping[str, Record]) -> dict[tuple[str, float], FisherMatrix]:

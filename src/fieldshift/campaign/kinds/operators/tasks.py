@@ -1,7 +1,5 @@
 """The jobs of an ``operators`` study. Each stores its estimates of A for the box, at b1 = 1."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from fieldshift.campaign.job import Context, Record
@@ -16,7 +14,7 @@ def lattice(inputs: Inputs, context: Context) -> Record:
         operators_of(inputs),
         spectrum_of(inputs),
         lattice_of(inputs, context.comm),
-        realizations=_with_progress(context),
+        realizations=context.each_draw(),
         **{key: inputs[key] for key in ("seed", "subtract", "jacobian")},
     )
     return _record(fisher)
@@ -26,12 +24,6 @@ def quadrature(inputs: Inputs, context: Context) -> Record:
     keys = ("box", "cutoff", "seed", "subtract", "jacobian", "noise", "points")
     options = {key: inputs[key] for key in keys}
     return _record(quadrature_fisher(operators_of(inputs), spectrum_of(inputs), **options))
-
-
-def _with_progress(context: Context) -> Iterator[int]:
-    for done, number in enumerate(context.draws):
-        context.progress(done, len(context.draws))
-        yield number
 
 
 def _record(fisher: FisherMatrix) -> Record:
