@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from fieldshift.campaign.config import load_config
-from fieldshift.report.operators import PUBLISHED
+from fieldshift.studies.operators.report import PUBLISHED
 
 pytestmark = pytest.mark.system
 

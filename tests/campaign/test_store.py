@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 
 from fieldshift.campaign import store
-from fieldshift.campaign.files import write_whole
 from fieldshift.campaign.job import Job
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
+from fieldshift.files import write_whole
 
 
 @pytest.fixture

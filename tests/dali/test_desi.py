@@ -5,8 +5,8 @@ import pytest
 from dali.cases import BAO_FIDUCIAL, Desi, distances, noisy
 from scipy.optimize import least_squares
 
-from fieldshift.campaign.kinds.dali.readers import read_covariance, read_vector
 from fieldshift.dali import Forecast, Model, Parameter
+from fieldshift.studies.dali.readers import read_covariance, read_vector
 
 # From an independent calculation: the shifts for a fraction of the prediction at z < 0.8.
 MAP = {

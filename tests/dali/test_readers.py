@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from fieldshift.campaign.kinds.dali.readers import (
+from fieldshift.errors import InputError
+from fieldshift.studies.dali.blocks import CutSettings, PriorSettings
+from fieldshift.studies.dali.readers import (
     read_covariance,
     read_cut,
     read_prior,
     read_vector,
 )
-from fieldshift.campaign.kinds.dali.settings import CutSettings, PriorSettings
-from fieldshift.errors import InputError
 
 MATRIX = np.array([[4, 1, 0], [1, 2, -0.5], [0, -0.5, 1]])
 

@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 import yaml
 
-from fieldshift.campaign.kinds.dali.cache import DiskCache
-from fieldshift.campaign.kinds.dali.source import describe_function
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
 from fieldshift.report.build import write_section
-from fieldshift.report.dali import section
+from fieldshift.studies.dali.cache import DiskCache
+from fieldshift.studies.dali.report import section
+from fieldshift.studies.dali.source import describe_function
 
 MODEL = """
 import os, time

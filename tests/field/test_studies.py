@@ -12,7 +12,7 @@ from fieldshift.inference import PowerSpectrum, lattice_fisher, omission_shifts
 from fieldshift.inference.safe_cutoff import safe_cutoffs
 from fieldshift.lattice import Lattice
 from fieldshift.operators import build_operators
-from fieldshift.report.operators import PUBLISHED, section
+from fieldshift.studies.operators.report import PUBLISHED, section
 
 DEFAULTS = yaml.safe_load((Path(__file__).parents[2] / "config.yaml").read_text())["studies"]
 SMALL = {

@@ -10,7 +10,7 @@ from fieldshift.campaign.config import load_study
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
 from fieldshift.report.build import write_section
-from fieldshift.report.mocks import section
+from fieldshift.studies.mocks.report import section
 
 SECOND = {"f2": 1, "delta2": 0.2, "g2": -0.3}
 EVOLVED = SECOND | {"f3": 1, "delta2_3": 0.2, "g2_3": -0.3}

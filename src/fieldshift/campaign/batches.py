@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from fieldshift.campaign import store
-from fieldshift.campaign.files import slug
 from fieldshift.campaign.fingerprint import fingerprint, source_fingerprint
 from fieldshift.campaign.job import Context, Job
+from fieldshift.files import slug
 
 __all__ = ["Batch", "Inventory", "modules"]
 
@@ -75,7 +75,7 @@ class Batch:
 
 def modules(job: Job) -> tuple[str, ...]:
     """The code that decides a job's result."""
-    return (job.task.partition(":")[0], *job.code)
+    return (job.task.partition(":")[0], "fieldshift", *job.code)
 
 
 class Inventory:

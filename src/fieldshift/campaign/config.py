@@ -1,8 +1,8 @@
 """A config file, read into validated studies."""
 
 import importlib.util
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import pkgutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from fieldshift.campaign.bundled import DEFAULT_CONFIG
-from fieldshift.campaign.study import Study, unknown
+from fieldshift.campaign.study import Study
 from fieldshift.campaign.yamlfile import read_yaml
-from fieldshift.errors import InputError
+from fieldshift.errors import InputError, about, unknown
+from fieldshift.kinds import KINDS, REPRODUCTIONS, Kind
 
-__all__ = ["Config", "about", "kind_modules", "load_config", "load_study"]
+__all__ = ["Config", "kind_of", "load_config", "load_study"]
 
 TOP_KEYS = ("results", "studies", "full")
-KINDS = ("operators", "mocks", "dali")
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,14 @@ def load_config(
             raise InputError("`studies` must hold at least one study, under its name")
         if not isinstance(results, str | int | float):
             raise InputError("`results` must name a folder")
+        output = (Path.cwd() if path is None else folder) / Path(str(results)).expanduser()
         studies: dict[str, Study] = {}
         for name, block in blocks.items():
             with about(f"study {name}"):
                 _check_name(name, studies)
-                studies[name] = load_study(block, folder)
+                studies[name] = load_study(block, folder, output / name / "cache")
     return Config(
-        results=(Path.cwd() if path is None else folder) / Path(str(results)).expanduser(),
+        results=output,
         folder=folder,
         blocks=blocks,
         studies=studies,
@@ -77,37 +78,33 @@ def load_config(
     )
 
 
-def load_study(block: Any, folder: Path | str = ".") -> Study:
+def load_study(block: Any, folder: Path | str = ".", cache: Path | None = None) -> Study:
     """Validate one study, whose paths are relative to ``folder``. Imports only its own kind."""
-    if not isinstance(block, Mapping) or "kind" not in block:
-        raise InputError(f"needs a `kind`: {', '.join(KINDS)}")
-    kind = str(block["kind"])
-    package = kind_modules(kind)[0]
-    # A kind's own package imports nothing, so that its jobs start quickly.
-    module = importlib.import_module(f"{package}.study" if kind in KINDS else package)
-    study: type[Study] = getattr(module, f"{kind.title()}Study")
+    study: type[Study] = pkgutil.resolve_name(kind_of(block).study)
+    context = {"folder": Path(folder).absolute(), "cache": cache}
     try:
-        return study.model_validate(dict(block), context={"folder": Path(folder).absolute()})
+        return study.model_validate(dict(block), context=context)
     except ValidationError as error:
         raise InputError(_first_problem(error, block)) from None
 
 
-def kind_modules(kind: str) -> tuple[str, str]:
-    """The modules that hold a kind's study and its ``section`` of the report."""
+def kind_of(block: Any) -> Kind:
+    """Where the code of a block is: in fieldshift, or in a module ``fieldshift_<kind>``."""
+    if not isinstance(block, Mapping) or "kind" not in block:
+        raise InputError(f"needs a `kind`: {', '.join(KINDS)}")
+    kind = str(block["kind"])
+    for (base, key), reproduction in REPRODUCTIONS.items():
+        if (
+            kind == base
+            and key in block
+            and importlib.util.find_spec(reproduction.study.partition(":")[0])
+        ):
+            return reproduction
     if kind in KINDS:
-        return f"fieldshift.campaign.kinds.{kind}", f"fieldshift.report.{kind}"
+        return KINDS[kind]
     if kind.isidentifier() and importlib.util.find_spec(plugin := f"fieldshift_{kind}"):
-        return plugin, plugin
+        return Kind(f"{plugin}:{kind.title()}Study", f"{plugin}:section")
     raise InputError(unknown("kind", kind, KINDS))
-
-
-@contextmanager
-def about(subject: object) -> Iterator[None]:
-    """Say what any ``InputError`` raised inside is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
 
 
 def _sized(block: Any, full: bool) -> dict[str, Any]:

@@ -27,8 +27,8 @@ class Job:
     """``module:function``."""
     inputs: Mapping[str, Any]
     """All that decides the result: JSON values and NumPy arrays, nested at will."""
-    code: tuple[str, ...]
-    """The packages and modules whose source decides the result, besides the task's own module."""
+    code: tuple[str, ...] = ()
+    """Other packages' modules whose source decides the result. fieldshift's own are found."""
     needs: tuple["Job", ...] = ()
     draws: int | None = None
     """The size of an ensemble. The campaign splits it into batches and joins their records."""
@@ -42,6 +42,8 @@ class Job:
     """Estimated on one core; for one draw, in an ensemble."""
     detail: str = ""
     """What ``fieldshift plan`` shows beside it: a grid, or a count of model calls."""
+    rule: str = ""
+    """The Snakemake rule that runs it; by default ``realizations`` or ``compute``."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Context:
     """A folder of the study's that outlives the job."""
     progress: Callable[[float, float], None] = lambda done, total: None
     """A long task may call this with how much it has done, out of how much."""
+    afresh: bool = False
+    """Whether this is computed again on request, so that nothing in ``cache`` should be trusted."""
 
     def each_draw(self) -> Iterator[int]:
         """``draws``, telling ``progress`` as each is finished."""

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from fieldshift.campaign import results, store
 from fieldshift.campaign.batches import Inventory
-from fieldshift.campaign.config import about, load_config, load_study
-from fieldshift.campaign.files import locked
+from fieldshift.campaign.config import load_config, load_study
 from fieldshift.campaign.job import Record
+from fieldshift.campaign.lock import locked
 from fieldshift.campaign.machine import Machine
 from fieldshift.campaign.study import Study
+from fieldshift.errors import about
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,8 +42,8 @@ def run_study(study: Study | Mapping[str, Any], folder: Path | str | None = None
     if folder is None:
         with tempfile.TemporaryDirectory() as scratch:
             return run_study(study, scratch)
-    study = study if isinstance(study, Study) else load_study(study)
     folder = Path(folder).absolute()
+    study = study if isinstance(study, Study) else load_study(study, cache=folder / "cache")
     machine = Machine.here()
     inventory = Inventory(study.jobs(), folder)
     for batch in inventory.pending:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from fieldshift.campaign.batches import Batch
-from fieldshift.campaign.files import slug
 from fieldshift.campaign.machine import Machine
+from fieldshift.files import slug
 
 __all__ = ["Order", "pack"]
 

@@ -5,23 +5,13 @@ from pathlib import Path
 
 from fieldshift.campaign import results
 from fieldshift.campaign.batches import Inventory
-from fieldshift.campaign.config import Config, about, kind_modules
+from fieldshift.campaign.config import Config
 from fieldshift.campaign.fingerprint import fingerprint, source_fingerprint
 from fieldshift.campaign.machine import NO_MPI, Machine
 from fieldshift.campaign.store import FORMAT
-from fieldshift.campaign.study import Study
-from fieldshift.errors import InputError
+from fieldshift.errors import InputError, about
 
-__all__ = ["StudyPlan", "check_machine", "plan_studies", "presenting_code"]
-
-REPORT = Path(__file__).parents[1] / "report"
-SHARED_CODE = (
-    "fieldshift.campaign.results",
-    "fieldshift.report.build",
-    "fieldshift.report.content",
-    "fieldshift.report.formats",
-    "fieldshift.report.style",
-)
+__all__ = ["StudyPlan", "check_machine", "plan_studies"]
 
 
 @dataclass(frozen=True)
@@ -47,18 +37,11 @@ def plan_studies(config: Config, *, afresh: bool = False) -> list[StudyPlan]:
             FORMAT,
             study.model_dump(exclude={"ranks"}),
             [(label, inventory.keys[label], job.draws) for label, job in inventory.jobs.items()],
-            source_fingerprint(presenting_code(study, config.blocks[name]["kind"])),
+            source_fingerprint(["fieldshift"]),
         )
         current = not inventory.pending and results.is_current(folder, stamp)
         plans.append(StudyPlan(name, folder, inventory, stamp, current, notes))
     return plans
-
-
-def presenting_code(study: Study, kind: str) -> list[str]:
-    """The code that turns a study's records into its tables and figures."""
-    classes = [base.__module__ for base in type(study).__mro__ if issubclass(base, Study)]
-    helpers = [f"fieldshift.report.{path.stem}" for path in REPORT.glob(f"{kind}_*.py")]
-    return [*kind_modules(kind), *classes, *helpers, *study.code, *SHARED_CODE]
 
 
 def check_machine(plan: StudyPlan, machine: Machine, *, needs_mpi: bool) -> list[str]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fieldshift.campaign.files import PARTIAL, write_whole
+from fieldshift.files import PARTIAL, write_whole
 
 if TYPE_CHECKING:
     import pandas as pd

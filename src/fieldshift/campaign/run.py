@@ -18,12 +18,13 @@ from pathlib import Path
 
 from fieldshift.campaign import results
 from fieldshift.campaign.config import Config
-from fieldshift.campaign.files import locked, slug, write_whole
 from fieldshift.campaign.fingerprint import fingerprint, source_fingerprint
+from fieldshift.campaign.lock import locked
 from fieldshift.campaign.machine import Machine
 from fieldshift.campaign.orders import Order, pack
 from fieldshift.campaign.plan import StudyPlan, check_machine, plan_studies
 from fieldshift.errors import InputError
+from fieldshift.files import slug, write_whole
 
 __all__ = ["RUNS", "Run", "find_run", "prepare_run"]
 

@@ -13,10 +13,10 @@ from urllib.parse import quote, unquote
 import h5py
 import numpy as np
 
-from fieldshift.campaign.files import write_whole
 from fieldshift.campaign.fingerprint import fingerprint
 from fieldshift.campaign.job import Job, Record
 from fieldshift.errors import InputError
+from fieldshift.files import write_whole
 
 __all__ = ["FORMAT", "Source", "join", "read_facts", "read_record", "stored_draws", "write_batch"]
 

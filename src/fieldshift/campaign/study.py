@@ -2,35 +2,28 @@
 
 from __future__ import annotations
 
-import difflib
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    PrivateAttr,
     ValidationInfo,
     model_validator,
 )
 
 from fieldshift.campaign.job import Job, Record
+from fieldshift.errors import unknown
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["AsList", "ConfigPath", "Settings", "Study", "unknown"]
-
-
-def unknown(what: str, name: object, known: Iterable[str]) -> str:
-    """The message for a name that isn't known, with the nearest that is."""
-    known = list(known)
-    nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
-    return f"unknown {what} {name!r}; {hint}"
+__all__ = ["AsList", "ConfigPath", "Settings", "Study"]
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -62,8 +55,15 @@ class Settings(BaseModel):
 class Study(Settings):
     """A named block under ``studies``."""
 
-    code: ClassVar[tuple[str, ...]] = ()
-    """The packages and modules whose source decides the tables, besides the kind's own."""
+    _cache: Path | None = PrivateAttr(None)
+
+    def model_post_init(self, context: Any, /) -> None:
+        self._cache = (context or {}).get("cache")
+
+    @property
+    def cache(self) -> Path | None:
+        """The folder that its jobs get as ``Context.cache``. Only they may write there."""
+        return self._cache
 
     @abstractmethod
     def jobs(self) -> list[Job]:
@@ -72,6 +72,10 @@ class Study(Settings):
     @abstractmethod
     def tables(self, records: Mapping[str, Record]) -> dict[str, pd.DataFrame]:
         """Aggregate the jobs' records. The table ``name`` becomes ``<study>/name.csv``."""
+
+    def table_names(self) -> list[str]:
+        """The keys of ``tables``, known from the settings alone. One job then makes them all."""
+        return []
 
     def notes(self) -> list[str]:
         """Lines to show before any job starts, such as σ8 or the number of model calls."""

@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from fieldshift.campaign.batches import modules
-from fieldshift.campaign.files import wait_for_unlock, write_whole
 from fieldshift.campaign.fingerprint import source_fingerprint
+from fieldshift.campaign.lock import wait_for_unlock
 from fieldshift.campaign.orders import Order
 from fieldshift.errors import InputError
+from fieldshift.files import write_whole
 
 __all__ = ["work"]
 

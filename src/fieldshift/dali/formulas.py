@@ -2,11 +2,10 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from difflib import get_close_matches
 
 import numpy as np
 
-from fieldshift.errors import InputError
+from fieldshift.errors import InputError, unknown
 
 __all__ = ["Formula", "find_name", "parse_constraint", "parse_formula"]
 
@@ -27,9 +26,7 @@ def find_name(name: str, names: Sequence[str], what: str = "parameter") -> int:
     """The place of ``name``, or an error that suggests the nearest."""
     if name in names:
         return list(names).index(name)
-    nearest = get_close_matches(name, names, n=1)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
-    raise InputError(f"{name!r} is no {what}; {hint}")
+    raise InputError(unknown(what, name, names))
 
 
 def parse_formula(text: str, names: Sequence[str]) -> Formula:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 
 from fieldshift.errors import InputError
+from fieldshift.forward.terms import Terms
 from fieldshift.inference import PowerSpectrum
 from fieldshift.inference.subtraction import Subtract, counterterms, subtracted
 from fieldshift.lattice import Lattice
 from fieldshift.operators import Expression, delta
-from fieldshift.posterior.terms import Terms
 
 __all__ = ["BiasedModel", "Coefficients", "ForwardModel", "NotSingleValued", "require_supported"]
 

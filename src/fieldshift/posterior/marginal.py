@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from fieldshift.errors import InputError
+from fieldshift.forward.terms import Terms
 from fieldshift.posterior.dense import real_basis
 from fieldshift.posterior.forward import (
     MOST_ITERATIONS,
@@ -17,7 +18,6 @@ from fieldshift.posterior.forward import (
     ForwardModel,
     NotSingleValued,
 )
-from fieldshift.posterior.terms import Terms
 
 __all__ = ["Posterior", "Spectrum"]
 

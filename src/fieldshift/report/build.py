@@ -1,8 +1,8 @@
 """From a study's stored batches to its tables, its figures and its part of the page."""
 
-import importlib
 import io
 import json
+import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from fieldshift.campaign import results, store
-from fieldshift.campaign.config import kind_modules, load_study
-from fieldshift.campaign.files import slug, write_whole
+from fieldshift.campaign.config import kind_of, load_study
+from fieldshift.files import slug, write_whole
 from fieldshift.report.content import Plot, Section, Table
 from fieldshift.report.formats import flat, to_cells, to_latex
 from fieldshift.report.style import styled
@@ -35,9 +35,9 @@ def build_study(
     study = load_study(block, config_folder)
     records = {label: store.join(source) for label, source in sources.items()}
     tables, written = results.aggregate(study, records, folder)
-    report = importlib.import_module(kind_modules(block["kind"])[1])
+    describe = pkgutil.resolve_name(kind_of(block).section)
     with styled():
-        section = write_section(report.section(study, tables, records), folder)
+        section = write_section(describe(study, tables, records), folder)
     data = [str(path.relative_to(folder)) for path in written]
     shown = [item["files"].values() for item in (*section["tables"], *section["plots"])]
     manifest = {

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import jinja2
 
-from fieldshift.campaign.files import write_whole
 from fieldshift.campaign.results import PAGE, read_manifest
+from fieldshift.files import write_whole
 
 __all__ = ["write_page"]
 

@@ -1,0 +1,1 @@
+"""Forward models: from a linear field to a galaxy field, with the gradient."""

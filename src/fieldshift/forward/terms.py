@@ -1,0 +1,130 @@
+"""The operators of one order on a lattice, with their first and second derivatives in δ."""
+
+from collections.abc import Mapping
+from functools import cache, cached_property
+
+import numpy as np
+
+from fieldshift.forward.loops import loop_sums
+from fieldshift.lattice import Lattice, Program
+from fieldshift.operators import Expression, derivative, field, transpose
+from fieldshift.operators.expression import total
+
+__all__ = ["Terms"]
+
+
+class Terms:
+    """Nonlinear operators of one order. Methods return one row for each, or a weighted sum.
+
+    Coefficients enter as fields and not as numbers in the expressions, so that a fit, which
+    changes them at every step, compiles each program once.
+    """
+
+    def __init__(
+        self,
+        lattice: Lattice,
+        operators: Mapping[str, Expression],
+        counterterms: Mapping[int, np.ndarray],
+    ) -> None:
+        self.lattice, self.names = lattice, tuple(operators)
+        self._expressions = tuple(operators.values())
+        self._counterterms = counterterms
+        self.order = self._expressions[0].order
+
+    def weights(self, coefficients: Mapping[str, float]) -> np.ndarray:
+        values = [coefficients.get(name, 0) for name in self.names]
+        return np.array(values, np.finfo(self.lattice.dtype).dtype)
+
+    def values(self, delta: np.ndarray) -> np.ndarray:
+        """Each O[δ]."""
+        return self._subtracted(self._values(delta=delta), delta)
+
+    def pushed(self, delta: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Each J_O·right, with J_O = ∂O/∂δ."""
+        return self._subtracted(self._pushed(delta=delta, right=right), right)
+
+    def each_pulled(self, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
+        """Each J_Oᵀ·left."""
+        return self._subtracted(self._each_pulled(delta=delta, left=left), left)
+
+    def pulled(self, weights: np.ndarray, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
+        """Σ b_O J_Oᵀ·left."""
+        (summed,) = self._pulled(delta=delta, **_weighted(weights, left))
+        for place, response in self._counterterms.items():
+            summed -= weights[place] * response * left
+        return summed
+
+    def bent(
+        self, weights: np.ndarray, delta: np.ndarray, left: np.ndarray, right: np.ndarray
+    ) -> np.ndarray:
+        """The gradient in δ of Σ b_O left·J_O·right."""
+        return self._bent(delta=delta, right=right, **_weighted(weights, left))[0]
+
+    def trace(self, delta: np.ndarray) -> np.ndarray:
+        """Each tr J_O, exactly. A quadratic operator has none, because δ has no mean."""
+        if self.order == 2:
+            return np.zeros(len(self.names))
+        traces = self.lattice.gram(self.trace_kernels * delta, delta)
+        for place, response in self._counterterms.items():
+            traces[place] -= self.lattice.sum_over_modes(response)
+        return traces
+
+    @cached_property
+    def trace_kernels(self) -> np.ndarray:
+        """Each g(p) of tr J_O = Σ g(p) |δ_p|² + constant."""
+        return self.weighted_trace_kernels((self.lattice.multiplicity > 0).astype(np.float32))
+
+    def weighted_trace_kernels(self, weights: np.ndarray) -> np.ndarray:
+        """Each g(p) of Σ_k weights(k) J_O(k, k)."""
+        if self.order == 2:
+            return np.zeros((len(self.names), len(weights)), weights.dtype)
+        return loop_sums(self.lattice, self._expressions, weights, over="k")
+
+    def responses(self, variance: np.ndarray) -> np.ndarray:
+        """Each f(k) of ⟨O δ*⟩ = f ⟨|δ|²⟩ on this lattice, after any subtraction."""
+        if self.order == 2:
+            return np.zeros((len(self.names), len(variance)), variance.dtype)
+        return self._subtracted(loop_sums(self.lattice, self._expressions, variance, over="p"), 1)
+
+    def _subtracted(self, rows: np.ndarray, linear: np.ndarray | float) -> np.ndarray:
+        for place, response in self._counterterms.items():
+            rows[place] -= response * linear
+        return rows
+
+    @cached_property
+    def _values(self) -> Program:
+        return self.lattice.compile(self._expressions)
+
+    @cached_property
+    def _pushed(self) -> Program:
+        return self.lattice.compile(_derivatives(self._expressions))
+
+    @cached_property
+    def _each_pulled(self) -> Program:
+        return self.lattice.compile(_transposes(self._expressions))
+
+    @cached_property
+    def _pulled(self) -> Program:
+        return self.lattice.compile([_summed_transpose(self._expressions)])
+
+    @cached_property
+    def _bent(self) -> Program:
+        return self.lattice.compile([_summed_transpose(_derivatives(self._expressions))])
+
+
+def _weighted(weights: np.ndarray, left: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"left{place}": weight * left for place, weight in enumerate(weights)}
+
+
+def _derivatives(expressions: tuple[Expression, ...]) -> tuple[Expression, ...]:
+    return tuple(derivative(each, field("right")) for each in expressions)
+
+
+@cache
+def _transposes(expressions: tuple[Expression, ...]) -> list[Expression]:
+    return [transpose(each, field("left")) for each in expressions]
+
+
+@cache
+def _summed_transpose(expressions: tuple[Expression, ...]) -> Expression:
+    return total(transpose(each, field(f"left{place}")) for place, each in enumerate(expressions))

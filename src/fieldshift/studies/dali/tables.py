@@ -1,0 +1,141 @@
+"""The tables of a ``dali`` study, from the records of its jobs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fieldshift.campaign.job import Record
+from fieldshift.dali import Approximation, Estimate, fractional_error
+from fieldshift.dali.distances import joint_shift
+from fieldshift.studies.dali.records import label, unpack
+
+if TYPE_CHECKING:
+    from fieldshift.studies.dali.settings import DaliSettings
+
+__all__ = ["aggregate"]
+
+CASE = "systematic amplitude estimator"
+COLUMNS = {
+    "summary": f"{CASE} parameter shift error sigma shift_over_sigma method note",
+    "shifts": f"{CASE} method parameter shift reliable error distance fisher_distance "
+    "fractional_error",
+    "fits": f"{CASE} d_data chi2 calls",
+    "joint": f"{CASE} first second shift_over_sigma",
+    "nonadditive": f"{CASE} method parameter nonadditive error nonadditive_over_sigma",
+    "requirements": "systematic sign amplitude error parameter d_data note",
+    "parameters": "parameter fiducial sigma step",
+    "derivatives": "order norm error",
+    "calls": "data_points derivative_calls checking_calls budget seconds_per_call noise",
+}
+Row = dict[str, Any]
+Methods = dict[tuple[float, str], dict[str, Estimate]]
+"""Every method's shift, by amplitude and estimator."""
+
+
+def aggregate(study: DaliSettings, records: Mapping[str, Record]) -> dict[str, pd.DataFrame]:
+    """Every table ends with the column ``cut``. Those that nothing was asked for are left out."""
+    rows: dict[str, list[Row]] = defaultdict(list)
+    for cut in study.masks:
+        for table, row in _Cut(study, records, cut).rows():
+            rows[table].append(row | {"cut": cut})
+    return {
+        table: pd.DataFrame(rows[table])[[*columns.split(), "cut"]]
+        for table, columns in COLUMNS.items()
+        if rows[table]
+    }
+
+
+class _Cut:
+    def __init__(self, study: DaliSettings, records: Mapping[str, Record], cut: str) -> None:
+        self.study, self.records, self.names = study, records, study.space.reported_names
+        self.shared = records[label("unbiased", cut)]
+        self.sigma = np.sqrt(np.diag(self.shared["covariance"]))
+        self.own = {name: records[label("shifts", cut, name)] for name in study.systematics}
+        self.methods = {name: self._methods(name, study.masks[cut] is None) for name in self.own}
+
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        study, shared, derivatives = self.study, self.shared, self.records["derivatives"]
+        for name, record in self.own.items():
+            checked = {(r["amplitude"], r["estimator"]): r for r in unpack(record, "checked")}
+            for amplitude in study.amplitudes_of(name):
+                for estimator in dict.fromkeys(study.estimators):
+                    yield from self._case(checked[amplitude, estimator] | {"systematic": name})
+            for row in unpack(record, "requirements"):
+                yield "requirements", row | {"systematic": name}
+        steps = np.append(derivatives["steps"], [np.nan] * len(study.derived))
+        yield from self._each("parameters", {}, fiducial=shared["fiducial"], step=steps)
+        for order, (norm, error) in enumerate(shared["accuracy"], 1):
+            yield "derivatives", {"order": order, "norm": norm, "error": error}
+        counts = {
+            "data_points": int(shared["points"]),
+            "derivative_calls": int(derivatives["calls"]),
+            "checking_calls": sum(int(each["calls"]) for each in (shared, *self.own.values())),
+            "budget": int(shared["budget"]),
+        }
+        measured = {"seconds_per_call": derivatives["seconds"], "noise": shared["noise"]}
+        yield "calls", counts | {key: float(value) for key, value in measured.items()}
+
+    def _case(self, case: Row) -> Iterator[tuple[str, Row]]:
+        value, key = case["value"], (case["amplitude"], case["estimator"])
+        yield "fits", case
+        yield from self._each(
+            "summary", case, shift=value, error=case["error"], shift_over_sigma=value / self.sigma
+        )
+        for first, second in self.study.pairs:
+            pair = [self.names.index(first), self.names.index(second)]
+            size = joint_shift(value[pair], self.shared["covariance"][np.ix_(pair, pair)])
+            yield "joint", case | {"first": first, "second": second, "shift_over_sigma": size}
+
+        parts = self.study.systematics[case["systematic"]].parts
+        for method, estimate in self.methods[case["systematic"]][key].items():
+            near = Approximation.of(estimate, value, self.sigma, self.shared["fisher"])
+            row = case | {"method": estimate.method or method, "reliable": near.reliable}
+            yield from self._each(
+                "shifts",
+                row | {"distance": near.distance, "fisher_distance": near.fisher_distance},
+                shift=estimate.value,
+                error=estimate.error,
+                fractional_error=fractional_error(estimate.value, value),
+            )
+            alone = [self.methods[part][w * key[0], key[1]].get(method) for w, part in parts]
+            if parts and all(alone):
+                for part in filter(None, alone):
+                    estimate -= part
+                yield from self._each(
+                    "nonadditive",
+                    row,
+                    nonadditive=estimate.value,
+                    error=estimate.error,
+                    nonadditive_over_sigma=estimate.value / self.sigma,
+                )
+
+    def _each(self, table: str, row: Row, **vectors: np.ndarray) -> Iterator[tuple[str, Row]]:
+        """One row for each parameter."""
+        for i, name in enumerate(self.names):
+            own = {key: vector[i] for key, vector in vectors.items()}
+            yield table, row | own | {"parameter": name, "sigma": self.sigma[i]}
+
+    def _methods(self, name: str, uncut: bool) -> Methods:
+        methods: Methods = defaultdict(dict)
+        rows = unpack(self.own[name], "estimates")
+        if uncut and self.study.paper:
+            rows += unpack(self.records[label("paper", name)], "estimates")
+        for row in rows:
+            estimate = Estimate(row["value"], row["error"])
+            methods[row["amplitude"], row["estimator"]][row["method"]] = estimate
+        for amplitude in self.study.chained(name) if uncut else ():
+            biased, unbiased = (
+                Estimate(record["mean"], record["error"])
+                for record in (self.records[label("chain", name, amplitude)], self.records["chain"])
+            )
+            methods[amplitude, "mean"]["emcee"] = biased - unbiased
+        for row in unpack(self.own[name], "checked"):
+            if row["method"]:
+                estimate = Estimate(row["value"], row["error"], row["method"])
+                methods[row["amplitude"], row["estimator"]]["checked"] = estimate
+        return methods

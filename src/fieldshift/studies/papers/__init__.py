@@ -1,0 +1,1 @@
+"""Reproductions of the two papers, and the values that they print."""
