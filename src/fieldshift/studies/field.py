@@ -1,4 +1,4 @@
-"""The settings that all studies of the field-level paper share."""
+"""The settings that all field-level studies share."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -16,33 +16,32 @@ from fieldshift.lattice import Cost, estimate_cost
 from fieldshift.operators import Expression, build_operators
 from fieldshift.quadrature import dependent_operators
 
-__all__ = ["FieldStudy"]
+__all__ = ["Count", "FieldSettings", "FieldStudy", "Scan"]
 
 FEWEST_MODES = 50
 
+Count = Annotated[int, Field(ge=0, le=100_000)]
+"""A number of realizations, fits or the like."""
 
-class FieldStudy(Study):
+Scan = Annotated[list[PositiveFloat], AsList, Field(max_length=100)]
+"""Values that each get jobs of their own, such as cutoffs."""
+
+
+class FieldSettings(Study):
+    """A linear field in a box, and operators on it."""
+
     power: ConfigPath | None = None
     cosmology: dict[str, int | float | bool | str] | None = None
     redshift: Annotated[float, Field(ge=0)] = 0
     growth: PositiveFloat = 1
     box: PositiveFloat | None = None
     volume: PositiveFloat | None = None
-    cutoff: Annotated[list[PositiveFloat], AsList, Field(min_length=1)]
+    cutoff: Annotated[Scan, Field(min_length=1)]
     define: dict[str, str] = Field(default_factory=dict)
-    subtract: Annotated[list[str], AsList] = Field(default_factory=lambda: ["all"])
     b1: PositiveFloat = 1
-    realizations: PositiveInt = 16
     ranks: PositiveInt = 1
     seed: Annotated[int, Field(ge=0)] = 1
     precision: Literal["single", "double"] = "single"
-
-    @field_validator("subtract", mode="before")
-    @classmethod
-    def _not_a_switch(cls, value: Any) -> Any:
-        if value is None or isinstance(value, bool):
-            raise ValueError("should be `all`, `none` or a list of operators")
-        return value
 
     @model_validator(mode="after")
     def _one_of_each(self) -> Self:
@@ -63,11 +62,6 @@ class FieldStudy(Study):
     @property
     def cutoffs(self) -> list[float]:
         return sorted(set(self.cutoff))
-
-    @property
-    def subtraction(self) -> str | list[str]:
-        """``subtract`` as the numerical packages take it."""
-        return self.subtract[0] if self.subtract in (["all"], ["none"]) else sorted(self.subtract)
 
     @cached_property
     def spectrum(self) -> PowerSpectrum:
@@ -117,15 +111,9 @@ class FieldStudy(Study):
             "cutoff": cutoff,
             "operators": list(names),
             "define": dict(sorted(self.define.items())),
-            "subtract": self.subtraction,
             "seed": self.seed,
             "precision": self.precision,
         }
-
-    def cost(self, expressions: Iterable[Expression], cutoff: float) -> Cost:
-        return estimate_cost(
-            expressions, box=self.side, cutoff=cutoff, precision=self.precision, ranks=self.ranks
-        )
 
     def notes(self) -> list[str]:
         sigma8 = self.spectrum.sigma8
@@ -134,3 +122,30 @@ class FieldStudy(Study):
         if self.spectrum.k[-1] < 0.5:
             read.append(f"That σ8 lacks the modes beyond {self.spectrum.k[-1]:.3g} h/Mpc.")
         return [f"The spectrum has σ8 = {sigma8 / self.growth:.3f}{grown}.", *read]
+
+
+class FieldStudy(FieldSettings):
+    """What ``operators`` and ``mocks`` add: subtracted operators, and an ensemble of fields."""
+
+    subtract: Annotated[list[str], AsList] = Field(default_factory=lambda: ["all"])
+    realizations: Annotated[Count, Field(gt=0)] = 16
+
+    @field_validator("subtract", mode="before")
+    @classmethod
+    def _not_a_switch(cls, value: Any) -> Any:
+        if value is None or isinstance(value, bool):
+            raise ValueError("should be `all`, `none` or a list of operators")
+        return value
+
+    @property
+    def subtraction(self) -> str | list[str]:
+        """``subtract`` as the numerical packages take it."""
+        return self.subtract[0] if self.subtract in (["all"], ["none"]) else sorted(self.subtract)
+
+    def inputs(self, cutoff: float, names: Iterable[str]) -> dict[str, Any]:
+        return super().inputs(cutoff, names) | {"subtract": self.subtraction}
+
+    def cost(self, expressions: Iterable[Expression], cutoff: float) -> Cost:
+        return estimate_cost(
+            expressions, box=self.side, cutoff=cutoff, precision=self.precision, ranks=self.ranks
+        )
