@@ -13,7 +13,7 @@ SOURCES = {
 }
 ORDER = [
     "errors kinds",
-    "files",
+    "files statistics",
     "operators",
     "lattice quadrature",
     "inference dali",

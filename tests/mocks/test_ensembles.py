@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from fieldshift.campaign.local import run_study
-from fieldshift.inference import jackknife
 from fieldshift.posterior import NotSingleValued, Posterior, free_coefficients, maximize
+from fieldshift.statistics import jackknife
 
 pytestmark = pytest.mark.long
 

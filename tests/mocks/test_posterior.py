@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from fieldshift.errors import InputError
-from fieldshift.inference import jackknife
 from fieldshift.posterior import (
     NoMaximum,
     NotSingleValued,
@@ -19,6 +18,7 @@ from fieldshift.posterior import (
     spectrum_fisher,
 )
 from fieldshift.posterior.dense import real_basis
+from fieldshift.statistics import jackknife
 
 SECOND = {"f2": 1, "delta2": 0.2, "g2": -0.3}
 TRUTH = SECOND | {"delta": 1.3, "laplacian_delta": 5, "k3": 0.4, "o_td": 0.5}

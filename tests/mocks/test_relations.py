@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from fieldshift.inference import jackknife, lattice_fisher, omission_shifts, quadrature_fisher
+from fieldshift.inference import lattice_fisher, omission_shifts, quadrature_fisher
 from fieldshift.operators import THIRD_ORDER, build_operators
 from fieldshift.posterior import LeadingOrder, Posterior, linear_map, solve_map
+from fieldshift.statistics import jackknife
 
 SECOND = {"f2": 1, "delta2": 0.2, "g2": -0.3}
 CUBIC = {"s_grad_delta2": -0.2, "delta3": 0.3, "delta_g2": -2}

@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fieldshift.statistics import jackknife
+
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["FisherMatrix", "jackknife", "omission_shifts"]
+__all__ = ["FisherMatrix", "omission_shifts"]
 
 Names = Sequence[str]
-
-
-def jackknife(statistic: Callable[..., np.ndarray], *samples: np.ndarray) -> tuple[np.ndarray, ...]:
-    """A statistic of the samples' means, and its standard error (NaN from a single sample).
-
-    Samples run along the first axis, and the statistic must broadcast over such an axis.
-    """
-    count = len(samples[0])
-    value = statistic(*(sample.mean(axis=0) for sample in samples))
-    if count < 2:
-        return value, np.full_like(value, np.nan)
-    left_out = statistic(*((sample.sum(axis=0) - sample) / (count - 1) for sample in samples))
-    return value, np.sqrt((count - 1) * left_out.var(axis=0))
 
 
 @dataclass(frozen=True, eq=False)

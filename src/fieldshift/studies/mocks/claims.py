@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fieldshift.campaign.job import Record
-from fieldshift.inference import jackknife
+from fieldshift.statistics import jackknife
 from fieldshift.studies.mocks.relations import Relation
 
 if TYPE_CHECKING:

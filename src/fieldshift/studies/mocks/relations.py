@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fieldshift.campaign.job import Record
-from fieldshift.inference import jackknife
 from fieldshift.posterior import solve_map
+from fieldshift.statistics import jackknife
 
 if TYPE_CHECKING:
     from fieldshift.studies.mocks.study import MocksStudy

@@ -116,6 +116,18 @@ class MocksStudy(FieldStudy):
         self._check()
         return [job for cutoff in self.cutoffs for job in self._jobs_at(cutoff)]
 
+    def table_names(self) -> list[str]:
+        asked = {
+            "sweep": self.sweep,
+            "claims": self.claims,
+            "curvature": self.curvatures,
+            "directions": self.curvatures,
+            "alpha": self.alpha_pairs,
+            "fits": self.fits,
+            "fit_summary": self.fits,
+        }
+        return ["y", "recovered", *(name for name, setting in asked.items() if setting)]
+
     def tables(self, records: Mapping[str, Record]) -> dict[str, pd.DataFrame]:
         from fieldshift.studies.mocks.tables import study_tables  # pandas is slow to import
 

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from fieldshift.campaign.job import Record
-from fieldshift.inference import jackknife
+from fieldshift.statistics import jackknife
 from fieldshift.studies.mocks.claims import claims_frame
 from fieldshift.studies.mocks.relations import Relation
 

@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from fieldshift.inference import FisherMatrix, jackknife
+from fieldshift.inference import FisherMatrix
 from fieldshift.report.content import Plot
 from fieldshift.report.style import DIVERGING, GREY, MARKERS, new_figure, plain
+from fieldshift.statistics import jackknife
 
 __all__ = ["convergence_plot", "shift_map", "significance_plot"]
 

@@ -134,6 +134,10 @@ class OperatorsStudy(FieldStudy):
             for cutoff in self.cutoffs
         }
 
+    def table_names(self) -> list[str]:
+        both = len(self.chosen_methods) > 1
+        return ["fisher", "shifts", *["safe_cutoff"] * self.jacobian, *["comparison"] * both]
+
     def tables(self, records: Mapping[str, Record]) -> dict[str, pd.DataFrame]:
         from fieldshift.studies.operators.tables import aggregate  # pandas is slow to import
 
