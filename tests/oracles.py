@@ -1,8 +1,13 @@
 """Slow, plain routes to the numbers that the package computes quickly."""
 
+from functools import cache
 from itertools import permutations, product
+from math import prod
 
+import finufft
 import numpy as np
+
+from fieldshift.operators import build_operators, field, inverse_laplacian, partial
 
 
 def full_grid(lattice, modes, size):
@@ -16,28 +21,8 @@ def full_grid(lattice, modes, size):
 def plain_fft(lattice, expression, **fields):
     """An expression's modes from one NumPy transform of each atom, on a generous grid."""
     size = 2 * max(expression.order, 1) * np.abs(lattice.wavevectors).max() + 1
-    axis = np.fft.fftfreq(size, 1 / size) * lattice.fundamental
-    k = np.meshgrid(axis, axis, axis, indexing="ij")
-    k2 = sum(component**2 for component in k)
-    known = {}
-
-    def spectrum(source):
-        if isinstance(source, str):
-            return full_grid(lattice, fields[source], size)
-        values = np.zeros(k2.shape)
-        for monomial, coefficient in source.terms:
-            values += float(coefficient) * np.prod([real_space(a) for a in monomial], axis=0)
-        return np.fft.fftn(values, norm="forward")
-
-    def real_space(atom):
-        if atom not in known:
-            x, y, z, inverse = atom.filter
-            factor = (1j * k[0]) ** x * (1j * k[1]) ** y * (1j * k[2]) ** z * (k2 > 0)
-            factor /= np.where(k2 > 0, -k2, 1) ** inverse
-            known[atom] = np.fft.ifftn(factor * spectrum(atom.source), norm="forward").real
-        return known[atom]
-
-    return spectrum(expression)[tuple(lattice.wavevectors)] * (lattice.multiplicity > 0)
+    cube = np.fft.fftn(at_points(lattice, expression, size, **fields), norm="forward")
+    return cube[tuple(lattice.wavevectors)] * (lattice.multiplicity > 0)
 
 
 def _dot(a, b):
@@ -114,3 +99,56 @@ def dense_jacobian(lattice, name, delta):
     matrix = np.zeros((len(values),) * 2, complex)
     np.add.at(matrix, (out, legs[0]), order * terms)
     return matrix
+
+
+def at_points(lattice, expression, size, **fields):
+    """An expression at the points of a grid, through NumPy's transforms on that grid."""
+    axis = np.fft.fftfreq(size, 1 / size) * lattice.fundamental
+    k = np.meshgrid(axis, axis, axis, indexing="ij", sparse=True)
+    k2 = sum(component**2 for component in k)
+
+    @cache
+    def spectrum(source):
+        if isinstance(source, str):
+            return full_grid(lattice, fields[source], size)
+        return np.fft.fftn(polynomial(source), norm="forward")
+
+    @cache
+    def real_space(atom):
+        x, y, z, inverse = atom.filter
+        factor = (1j * k[0]) ** x * (1j * k[1]) ** y * (1j * k[2]) ** z * (k2 > 0)
+        factor /= np.where(k2 > 0, -k2, 1) ** inverse
+        return np.fft.ifftn(factor * spectrum(atom.source), norm="forward").real
+
+    def polynomial(source):
+        terms = (float(c) * prod(map(real_space, monomial)) for monomial, c in source.terms)
+        return sum(terms, np.zeros(k2.shape))
+
+    return polynomial(expression)
+
+
+def lagrangian_sum(linear, data, delta, size, weight, *, alpha=1, f=0, exact=True):
+    """F of ``size``³ particles, each added to each mode or, unless ``exact``, by finufft.
+
+    ``weight`` is w, with any constant in place of its mean of 1.
+    """
+    g2 = build_operators(["g2"])["g2"]
+    places = 2 * np.pi / size * np.indices((size,) * 3)
+    for axis in range(3):
+        first, second = (
+            at_points(linear, partial(inverse_laplacian(source), axis), size, delta=delta)
+            for source in (-field("delta"), 3 / 14 * g2)
+        )
+        rate = f * (axis == 2)
+        psi = alpha * (1 + rate) * first + alpha**2 * (1 + 2 * rate) * second
+        places[axis] += linear.fundamental * psi
+    w = at_points(linear, weight, size, delta=delta).ravel()
+    w = (1 + w - w.mean()).astype(complex) / size**3
+    places, width = places.reshape(3, -1), 2 * data.extent + 1
+    if exact:
+        k = np.fft.fftfreq(width, 1 / width)[:, None]
+        x, y, z = (np.exp(-1j * k * each) for each in places)
+        cube = np.array([(w * row * y) @ z.T for row in x])
+    else:
+        cube = finufft.nufft3d1(*places, w, (width,) * 3, eps=1e-7, isign=-1, modeord=1, nthreads=1)
+    return cube[tuple(data.wavevectors)] * (data.multiplicity > 0)

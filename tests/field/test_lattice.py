@@ -99,8 +99,8 @@ def test_derivative_and_transpose_of_any_expression(seed):
     around = {n: program(delta=d + n * step, z=other, w=step) for n in range(-2, 3)}
     slope = (8 * (around[1] - around[-1]) - around[2] + around[-2])[0] / 12  # exact for quartics
     assert_close(around[0][1], slope, 1e-10)
-    pulled = program(delta=d, z=other, w=weight)[2]
-    assert lattice.gram(pulled, step) == pytest.approx(lattice.gram(weight, slope), rel=1e-9)
+    vjp = program(delta=d, z=other, w=weight)[2]
+    assert lattice.gram(vjp, step) == pytest.approx(lattice.gram(weight, slope), rel=1e-9)
 
 
 def test_many_chunks_and_single_precision():

@@ -83,11 +83,11 @@ def test_loop_sums_are_the_diagonal_of_the_dense_jacobian(make_model):
     lattice, terms, linear = model.lattice, model.terms[3], model.linear_field(3)
     basis = real_basis(lattice)
     assert np.allclose(lattice.gram(basis, basis), np.eye(lattice.mode_count))
-    trace = sum(lattice.gram(terms.pushed(linear, each), each) for each in basis)
+    trace = sum(lattice.gram(terms.jvp(linear, each), each) for each in basis)
     assert terms.trace(linear) == pytest.approx(trace, rel=1e-10)
 
     # Summed over a basis of the prior, ∂O/∂δ is its own ensemble mean: the linear response.
-    mean = sum(terms.pushed(model.amplitude * each, linear) for each in basis)
+    mean = sum(terms.jvp(model.amplitude * each, linear) for each in basis)
     assert np.allclose(mean, terms.responses(model.amplitude**2) * linear, rtol=1e-9, atol=1e-14)
 
 

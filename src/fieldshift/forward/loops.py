@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fieldshift.lattice import Lattice
+from fieldshift.lattice import Lattice, Resampling
 from fieldshift.operators import Expression, derivative, field
 from fieldshift.operators.expression import Filter, total
 
@@ -43,11 +43,10 @@ def loop_sums(
         comm=lattice.comm,
         precision="single" if lattice.dtype == np.complex64 else "double",
     )
-    extent = int(lattice.cutoff / lattice.fundamental) + 1
     ones = wide.multiplicity > 0
     program = wide.compile([_convolution(each, over) for each in expressions])
-    sums = program(weights=_moved(weights, lattice, wide, extent), ones=ones)
-    return np.array([_moved(row.real, wide, lattice, extent) for row in sums])
+    sums = program(weights=Resampling(lattice, wide)(weights), ones=ones)
+    return Resampling(wide, lattice)(sums.real)
 
 
 @cache
@@ -63,9 +62,9 @@ def _convolution(expression: Expression, over: Momentum) -> Expression:
     return total(pieces)
 
 
-def _loops(pushed: Expression) -> Iterator[Loop]:
+def _loops(jvp: Expression) -> Iterator[Loop]:
     """Follow the probe from the inside of each term, with the two δ at p and then at −p."""
-    for monomial, coefficient in pushed.terms:
+    for monomial, coefficient in jvp.terms:
         carrier = next(atom for atom in monomial if "[right]" in atom.text)
         others = [atom for atom in monomial if atom != carrier]
         if any(atom.order > 1 for atom in others):
@@ -88,13 +87,3 @@ def _through(expression: Expression, filters: Sequence[Filter]) -> Expression:
 
 def _parity(filters: Sequence[Filter]) -> int:
     return (-1) ** sum(each.derivatives for each in filters)
-
-
-def _moved(values: np.ndarray, source: Lattice, target: Lattice, extent: int) -> np.ndarray:
-    """Real values on the modes of another lattice, which other ranks may hold; 0 beyond them."""
-    cube = np.zeros((2 * extent + 1, 2 * extent + 1, extent + 1), values.dtype)
-    have, want = (np.abs(each.wavevectors).max(axis=0) <= extent for each in (source, target))
-    cube[tuple(source.wavevectors[:, have])] = values[have]
-    moved = np.zeros(len(want), values.dtype)
-    moved[want] = source.sum_over_ranks(cube)[tuple(target.wavevectors[:, want])]
-    return moved

@@ -39,26 +39,26 @@ class Terms:
         """Each O[δ]."""
         return self._subtracted(self._values(delta=delta), delta)
 
-    def pushed(self, delta: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def jvp(self, delta: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Each J_O·right, with J_O = ∂O/∂δ."""
-        return self._subtracted(self._pushed(delta=delta, right=right), right)
+        return self._subtracted(self._jvp(delta=delta, right=right), right)
 
-    def each_pulled(self, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
+    def each_vjp(self, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
         """Each J_Oᵀ·left."""
-        return self._subtracted(self._each_pulled(delta=delta, left=left), left)
+        return self._subtracted(self._each_vjp(delta=delta, left=left), left)
 
-    def pulled(self, weights: np.ndarray, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
+    def vjp(self, weights: np.ndarray, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
         """Σ b_O J_Oᵀ·left."""
-        (summed,) = self._pulled(delta=delta, **_weighted(weights, left))
+        (summed,) = self._vjp(delta=delta, **_weighted(weights, left))
         for place, response in self._counterterms.items():
             summed -= weights[place] * response * left
         return summed
 
-    def bent(
+    def hessian_product(
         self, weights: np.ndarray, delta: np.ndarray, left: np.ndarray, right: np.ndarray
     ) -> np.ndarray:
         """The gradient in δ of Σ b_O left·J_O·right."""
-        return self._bent(delta=delta, right=right, **_weighted(weights, left))[0]
+        return self._hessian_product(delta=delta, right=right, **_weighted(weights, left))[0]
 
     def trace(self, delta: np.ndarray) -> np.ndarray:
         """Each tr J_O, exactly. A quadratic operator has none, because δ has no mean."""
@@ -96,19 +96,19 @@ class Terms:
         return self.lattice.compile(self._expressions)
 
     @cached_property
-    def _pushed(self) -> Program:
+    def _jvp(self) -> Program:
         return self.lattice.compile(_derivatives(self._expressions))
 
     @cached_property
-    def _each_pulled(self) -> Program:
+    def _each_vjp(self) -> Program:
         return self.lattice.compile(_transposes(self._expressions))
 
     @cached_property
-    def _pulled(self) -> Program:
+    def _vjp(self) -> Program:
         return self.lattice.compile([_summed_transpose(self._expressions)])
 
     @cached_property
-    def _bent(self) -> Program:
+    def _hessian_product(self) -> Program:
         return self.lattice.compile([_summed_transpose(_derivatives(self._expressions))])
 
 

@@ -22,12 +22,12 @@ def call(_: Any, identity: Any) -> Any:
 
 
 @intrinsic
-def call_compiled(_: Any, address: Any, array: Any) -> Any:
-    """Call the machine code at this address with a pointer to the array."""
+def call_compiled(_: Any, address: Any, array: Any, other: Any) -> Any:
+    """Call the machine code at this address with pointers to two arrays of one type."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(array)(context, builder, args[1]).data
-        kind = ir.FunctionType(ir.VoidType(), [data.type])
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), [data])
+        data = [context.make_array(array)(context, builder, each).data for each in args[1:]]
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in data])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), data)
 
-    return types.none(types.intp, array), emit
+    return types.none(types.intp, array, array), emit

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from math import isqrt, prod
 
 import numpy as np
-from pyfftw import zeros_aligned
 
 from fieldshift.errors import InputError
 from fieldshift.lattice.lanes import TILE
 from fieldshift.lattice.planner import Plan
 from fieldshift.lattice.sphere import round_up
 
-__all__ = ["MAX_GRID", "Grid", "Shape", "describe", "flat", "grid_shape", "pitch"]
+__all__ = ["MAX_GRID", "Grid", "Shape", "aligned_zeros", "describe", "flat", "grid_shape", "pitch"]
 
 MAX_GRID = 8192
 # Of the time that grows with each axis's length, the part spent in its own transforms.
@@ -32,11 +31,19 @@ class Grid:
         return np.finfo(self.complex).dtype
 
     def zeros(self, *shape: int) -> np.ndarray:
-        return zeros_aligned(shape, self.complex, n=64)
+        return aligned_zeros(shape, self.complex)
 
     def powers(self, wavenumbers: np.ndarray, power: int, scale: float = 1) -> np.ndarray:
         """scale × k^power at whole wavenumbers, once for each part of a complex number."""
         return np.repeat(scale * (self.fundamental * wavenumbers) ** power, 2).astype(self.real)
+
+
+def aligned_zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    size = prod(shape) * dtype.itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def pitch(length: int) -> int:

@@ -25,6 +25,7 @@ __all__ = [
     "load_transposed",
     "prefetch",
     "reverse",
+    "splat",
     "store",
     "times",
     "times_i",
@@ -98,6 +99,12 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 def _mask(places: Sequence[int]) -> Any:
     return ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))
+
+
+def splat(builder: Any, number: Any, vector: ir.VectorType) -> Any:
+    """Emit a vector with this number in every lane."""
+    first = builder.insert_element(vector(None), number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, _mask([0] * vector.count))
 
 
 def _define_arithmetic(python_operator: Callable[..., Any], instruction: str) -> None:

@@ -41,7 +41,12 @@ class Lattice:
         self.dtype = np.dtype({"single": np.complex64, "double": np.complex128}[precision])
         if cutoff < 0 or box < 0 or squared_radius(box, cutoff) < 1:
             raise InputError(f"a box of {box:g} Mpc/h has no modes below {cutoff:g} h/Mpc")
+        self.real = np.finfo(self.dtype).dtype
+        self.rank: int = 0 if comm is None else comm.rank
+        self.ranks: int = 1 if comm is None else comm.size
         self._sphere = self._band(1)
+        self.extent = self._sphere.extent
+        """The largest wavenumber along an axis, in units of the fundamental."""
         self._transforms: dict[tuple[Grid, int], ColumnTransform] = {}
 
     @property
@@ -66,7 +71,7 @@ class Lattice:
     def radial(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """A function of |k| at each mode, along the last axis, and 0 at k = 0."""
         shells = np.sqrt(np.arange(1, self._sphere.radius2 + 1))
-        values = np.asarray(function(self.fundamental * shells), np.finfo(self.dtype).dtype)
+        values = np.asarray(function(self.fundamental * shells), self.real)
         return np.insert(values, 0, 0, axis=-1).take((self.wavevectors**2).sum(axis=0), axis=-1)
 
     def white_noise(
@@ -112,6 +117,19 @@ class Lattice:
     def sum_over_ranks(self, values: Any) -> Any:
         return values if self.comm is None else self.comm.allreduce(values)
 
+    def add_over_ranks(self, values: np.ndarray) -> np.ndarray:
+        """``sum_over_ranks`` for a large contiguous array, which it overwrites and returns."""
+        if self.ranks > 1:
+            from mpi4py import MPI
+
+            self.comm.Allreduce(MPI.IN_PLACE, values)
+        return values
+
+    def checked(self, modes: np.ndarray) -> np.ndarray:
+        """One field as a contiguous array of the lattice's type, or an error if it is none."""
+        if np.shape(modes) != (self._sphere.size,):
+            raise ValueError(f"A field must be given as this rank's {self._sphere.size} modes.")
+        return np.ascontiguousarray(modes, self.dtype)
+
     def _band(self, band: int) -> Sphere:
-        rank, ranks = (0, 1) if self.comm is None else (self.comm.rank, self.comm.size)
-        return Sphere(squared_radius(self.box, self.cutoff), band, rank, ranks)
+        return Sphere(squared_radius(self.box, self.cutoff), band, self.rank, self.ranks)

@@ -51,7 +51,7 @@ def through_real_space(
         for number, link in enumerate(reads):
             _pair_rows(sheets_in, y, link, read_factors[number], length, buffers[link.buffer])
             call(link.transform)
-        call_compiled(products, points)
+        call_compiled(products, points, points)
         for number, link in enumerate(writes):
             if link.transform:
                 call(link.transform)

@@ -42,7 +42,11 @@ class PlaneSweep:
         size = self._buffers[0].size
         self._slots = grid.zeros(len(stage.atoms) + len(stage.products), pitch(size))
         self._products = ProductLoop(
-            stage.atoms, stage.products, grid.real, stride=2 * pitch(size), count=2 * size
+            {atom: slot for slot, atom in enumerate(stage.atoms)},
+            list(enumerate(stage.products, start=len(stage.atoms))),
+            grid.real,
+            stride=2 * pitch(size),
+            count=2 * size,
         )
         self._transforms: list[Callable[[], None]] = []
         self._arguments = (

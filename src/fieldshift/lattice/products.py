@@ -4,13 +4,15 @@ Each field is then read once for all products, where a general table-driven loop
 for each term. It takes some milliseconds, so any user's operators get it, with no files.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from ctypes import PYFUNCTYPE, c_void_p
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 
+from fieldshift.lattice.lanes import splat
 from fieldshift.operators.expression import Atom, Expression
 from fieldshift.operators.horner import ONE, Operand, factorized
 
@@ -20,46 +22,60 @@ VECTOR_BYTES = 32
 
 
 class ProductLoop:
-    """Machine code at ``address`` that takes a pointer to slots of real numbers, ``stride`` apart.
+    """Machine code at ``address`` that takes pointers to slots of real numbers, and to numbers.
 
-    From the first ``count`` numbers of each atom's slot it fills those of each product's, which
-    follow them. ``count`` is a whole number of vectors.
+    Args:
+        atoms: The slot that holds each field.
+        products: Each slot to fill, with what.
+        dtype: Of the real numbers.
+        stride: From one slot to the next.
+        count: How many numbers of each slot to fill: whole vectors.
+        numbers: The atoms that are the same at every point, in the order of the second array.
     """
 
     def __init__(
         self,
-        atoms: Sequence[Atom],
-        products: Sequence[Expression],
+        atoms: Mapping[Atom, int],
+        products: Sequence[tuple[int, Expression]],
         dtype: np.dtype,
         *,
         stride: int,
         count: int,
+        numbers: Sequence[Atom] = (),
     ) -> None:
         real = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
         vector, index = ir.VectorType(real, VECTOR_BYTES // dtype.itemsize), ir.IntType(64)
         module = ir.Module()
-        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [vector.as_pointer()]), "run")
+        kind = ir.FunctionType(ir.VoidType(), [vector.as_pointer(), real.as_pointer()])
+        function = ir.Function(module, kind, "run")
         entry, loop, end = (function.append_basic_block() for _ in range(3))
-        ir.IRBuilder(entry).branch(loop)
         ir.IRBuilder(end).ret_void()
+
+        code = ir.IRBuilder(entry)
+        known: dict[Operand, Any] = {ONE: vector(1.0)}
+        for place, atom in enumerate(numbers):
+            known[atom] = splat(code, code.load(code.gep(function.args[1], [index(place)])), vector)
+        code.branch(loop)
 
         code = ir.IRBuilder(loop)
         step = code.phi(index)
         here = code.gep(function.args[0], [step])
-        slots = {
-            operand: code.gep(here, [index(slot * stride // vector.count)])
-            for slot, operand in enumerate([*atoms, *products])
-        }
-        sums: dict[Operand, Any] = {ONE: vector(1.0)}
-        for polynomial, terms in factorized(products).items():
+
+        def slot(number: int) -> Any:
+            return code.gep(here, [index(number * stride // vector.count)])
+
+        def value(operand: Any) -> Any:
+            return known[operand] if operand in known else code.load(slot(atoms[operand]))
+
+        for polynomial, terms in factorized([product for _, product in products]).items():
             total = vector(-0.0)
-            for coefficient, *factors in terms:
-                a, b = (sums[f] if f in sums else code.load(slots[f]) for f in factors)
-                term = code.fmul(code.fmul(a, vector(coefficient)), b, flags=["contract"])
+            for coefficient, a, b in terms:
+                term = code.fmul(value(a), vector(coefficient))
+                term = code.fmul(term, value(b), flags=["contract"])
                 total = code.fadd(total, term, flags=["contract"])
-            sums[polynomial] = total
-            if polynomial in slots:
-                code.store(total, slots[polynomial])
+            known[polynomial] = total
+            for number in (number for number, product in products if product == polynomial):
+                code.store(total, slot(number))
         following = code.add(step, index(1))
         step.add_incoming(index(0), entry)
         step.add_incoming(following, loop)
@@ -67,6 +83,10 @@ class ProductLoop:
 
         self._engine = _compiled(str(module))
         self.address: int = self._engine.get_function_address("run")
+        self._function = PYFUNCTYPE(None, c_void_p, c_void_p)(self.address)
+
+    def run(self, slots: np.ndarray, numbers: np.ndarray) -> None:
+        self._function(slots.ctypes.data, numbers.ctypes.data)
 
 
 @lru_cache(maxsize=64)

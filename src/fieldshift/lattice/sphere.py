@@ -75,7 +75,7 @@ class Sphere:
         lengths = np.maximum(2 * own[:, 2] + 1, 0)
         return np.column_stack([own, np.cumsum(lengths) - lengths])
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Modes on this rank."""
         *_, half, first = self.columns[-1]

@@ -25,15 +25,15 @@ def derivative(expression: Expression, direction: Expression, *, of: str = "delt
 
 def transpose(expression: Expression, weight: Expression, *, of: str = "delta") -> Expression:
     """Jᵀ·z: the gradient of ∫ weight × expression with respect to the input field ``of``."""
-    pulled_back = defaultdict(list)
+    cotangents = defaultdict(list)
     for atom in expression.atoms:
         by_parts = (-1) ** atom.filter.derivatives
-        pulled = (weight * cofactor(expression, atom) * by_parts).filtered(atom.filter)
-        pulled_back[atom.source].append(pulled)
-    direct = pulled_back.get(of, [])
+        cotangent = (weight * cofactor(expression, atom) * by_parts).filtered(atom.filter)
+        cotangents[atom.source].append(cotangent)
+    direct = cotangents.get(of, [])
     nested = [
         transpose(source, _as_one_field(total(parts)), of=of)
-        for source, parts in pulled_back.items()
+        for source, parts in cotangents.items()
         if isinstance(source, Expression)
     ]
     return total(direct + nested)

@@ -155,7 +155,7 @@ class BiasedModel:
 
     def coupling(self, linear: np.ndarray, right: np.ndarray) -> np.ndarray:
         """M·right, with M = ∂N/∂δ."""
-        return self.reciprocal * sum(b @ terms.pushed(linear, right) for terms, b in self.active)
+        return self.reciprocal * sum(b @ terms.jvp(linear, right) for terms, b in self.active)
 
     def series_inverse(self, galaxies: np.ndarray, order: int) -> np.ndarray:
         """δ̂⁽¹⁾ + … + δ̂⁽ᵒʳᵈᵉʳ⁾ of Eqs. 2.10–2.14, each cut to Λ, with D(k) kept whole."""
@@ -168,7 +168,7 @@ class BiasedModel:
                 part = -self.reciprocal * (weights @ terms.values(first))
                 higher += part
                 if terms.order < order:
-                    higher -= self.reciprocal * (weights @ terms.pushed(first, part))
+                    higher -= self.reciprocal * (weights @ terms.jvp(first, part))
         return first + higher
 
     def inverse(self, galaxies: np.ndarray, guess: np.ndarray | None = None) -> np.ndarray:
@@ -188,7 +188,7 @@ class BiasedModel:
 
         def transposed(left: np.ndarray) -> np.ndarray:
             left = self.reciprocal * left
-            return np.sum([terms.pulled(b, linear, left) for terms, b in self.active], axis=0)
+            return np.sum([terms.vjp(b, linear, left) for terms, b in self.active], axis=0)
 
         return self._iterate(transposed, source, guess, units=self.model.amplitude)
 

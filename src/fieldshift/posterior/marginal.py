@@ -181,10 +181,12 @@ class Posterior:
         traces, slope = self._first_order(names, left, solved), np.zeros_like(linear)
         for terms in self._holding(names):
             right = solved - self._known(biased, terms) * source
-            rest = self.lattice.gram(terms.pushed(linear, right), left)
+            rest = self.lattice.gram(terms.jvp(linear, right), left)
             traces |= zip(terms.names, rest + terms.trace(linear) / biased.b1, strict=True)
         for terms, weights in biased.active:
-            slope += terms.bent(weights, linear, left, solved - self._known(biased, terms) * source)
+            slope += terms.hessian_product(
+                weights, linear, left, solved - self._known(biased, terms) * source
+            )
             slope += (2 / biased.b1 * weights @ terms.trace_kernels) * linear
         return np.array([traces[name] for name in names]), slope
 
@@ -208,7 +210,7 @@ class Posterior:
         left, right = self._probe(probe)
         summed = 0.0
         for operators, weights in biased.active:
-            leading = weights @ operators.pushed(linear, self._known(biased, operators) * right)
+            leading = weights @ operators.jvp(linear, self._known(biased, operators) * right)
             summed -= float(self.lattice.gram(left * biased.reciprocal, leading))
             summed += weights @ operators.trace(linear) / biased.b1
         for power in count(1):

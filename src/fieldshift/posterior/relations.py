@@ -68,7 +68,7 @@ class LeadingOrder:
         terms, linear = model.terms[self.order], model.linear_field(seed, realization)
         kernels, responses = self._loop_sums()
         values = terms.values(linear) * (reciprocal * model.whitening)
-        pulled = terms.each_pulled(linear, reciprocal * model.whitening**2 * linear)
+        pulled = terms.each_vjp(linear, reciprocal * model.whitening**2 * linear)
         slopes = values + model.amplitude * (pulled - 2 * kernels * linear)
         # An unsubtracted operator gives Y a part of degree 2, which the first term counts half.
         whole = gram(slopes, slopes) / (self.order + 1) + gram(responses, responses)

@@ -1,0 +1,141 @@
+"""Eulerian perturbation theory through second or third order, with physical parameters."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldshift.errors import InputError
+from fieldshift.forward.model import VJP, Model, Operators, linear_filters
+from fieldshift.forward.terms import Terms
+from fieldshift.lattice import Cost, Lattice, estimate_cost
+from fieldshift.operators import Expression, build_operators, delta
+
+__all__ = ["HIGHEST_ORDER", "TIED", "EulerianModel"]
+
+HIGHEST_ORDER = 3
+
+TIED = {
+    "f2": ("delta", 1),
+    "f3": ("delta", 2),
+    "delta2_3": ("delta2", 1),
+    "g2_3": ("g2", 1),
+}
+"""Operators that gravity makes of a lower one, with the power of α between their coefficients."""
+
+
+class Part(NamedTuple):
+    """One order of an evolved operator. Its coefficient is α^power times the operator's own."""
+
+    owner: int
+    power: int
+    expression: Expression
+
+
+class EulerianModel(Model):
+    """b1 δ, b2 δ² and bG2 G2 of the evolved density, and other operators of the linear field.
+
+    It goes through the highest order among the kept and missing operators, and at least the second
+    (Schmidt 2025, Eqs. 3.21 and 3.22). It is exact on its grid, so ``refinement`` changes nothing.
+    """
+
+    def _prepare(self) -> None:
+        order = _order(self.kept, self.missing, self.redshift_space)
+        self._kept = _Evolved(self.linear, _parts([delta, *self.kept.values()], order))
+        self._missing = _Evolved(self.linear, _parts(list(self.missing.values()), order))
+
+    def value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]:
+        theta, kept, delta = self._checked(theta), self._kept, self.linear.checked(delta).copy()
+        weights = (theta[1:][kept.owners] * theta[0] ** kept.powers).astype(self.linear.real)
+
+        def vjp(left: np.ndarray) -> np.ndarray:
+            return kept.vjp(weights, delta, self.extend(self.data.checked(left)))
+
+        return self.restrict(weights @ kept.values(delta)), vjp
+
+    def parameter_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        theta, kept = self._checked(theta), self._kept
+        by_alpha = theta[1:][kept.owners] * kept.powers * theta[0] ** np.maximum(kept.powers - 1, 0)
+        slopes = np.vstack([by_alpha, kept.slopes(theta[0])]).astype(self.linear.real)
+        return self.restrict(slopes @ kept.values(delta))
+
+    def missing_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        slopes = self._missing.slopes(self._checked(theta)[0]).astype(self.linear.real)
+        return self.restrict(slopes @ self._missing.values(delta))
+
+    @classmethod
+    def estimate_cost(
+        cls,
+        kept: Operators,
+        *,
+        box: float,
+        cutoff: float,
+        data_cutoff: float,
+        missing: Operators | None = None,
+        redshift_space: bool = False,
+        epsilon: float = 0.25,
+        refinement: int = 1,
+        ranks: int = 1,
+    ) -> Cost:
+        parts = _parts([delta, *kept.values()], _order(kept, missing or {}, redshift_space))
+        value = estimate_cost([p.expression for p in parts], box=box, cutoff=cutoff, ranks=ranks)
+        return replace(value, seconds=4 * value.seconds, memory_mb=2 * value.memory_mb)
+
+
+class _Evolved:
+    def __init__(self, lattice: Lattice, parts: list[Part]) -> None:
+        self._lattice = lattice
+        self.owners = np.array([part.owner for part in parts], int)
+        self.powers = np.array([part.power for part in parts], int)
+        places = defaultdict(list)
+        for place, part in enumerate(parts):
+            places[part.expression.order].append(place)
+        self._linear = places.pop(1, [])
+        self._filters = np.zeros((0, len(lattice.multiplicity)), lattice.dtype)
+        if self._linear:
+            self._filters = linear_filters(lattice, [parts[p].expression for p in self._linear])
+        self._terms = [
+            (group, Terms(lattice, {str(p): parts[p].expression for p in group}, {}))
+            for group in places.values()
+        ]
+
+    def slopes(self, alpha: float) -> np.ndarray:
+        return (self.owners == np.unique(self.owners)[:, None]) * alpha**self.powers
+
+    def values(self, delta: np.ndarray) -> np.ndarray:
+        rows = np.empty((len(self.owners), len(delta)), self._lattice.dtype)
+        rows[self._linear] = self._filters * delta
+        for group, terms in self._terms:
+            rows[group] = terms.values(delta)
+        return rows
+
+    def vjp(self, weights: np.ndarray, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
+        gradient = (weights[self._linear] @ self._filters).conj() * left
+        for group, terms in self._terms:
+            gradient += terms.vjp(weights[group], delta, left)
+        return gradient
+
+
+def _order(kept: Operators, missing: Operators, redshift_space: bool) -> int:
+    if redshift_space:
+        raise InputError("the Eulerian model is in real space; redshift space needs the Lagrangian")
+    operators = {**kept, **missing}
+    for name, each in operators.items():
+        if each.order > HIGHEST_ORDER:
+            raise InputError(
+                f"'{name}' is of order {each.order}, but the Eulerian model stops at third order; "
+                "the Lagrangian one takes any"
+            )
+    return max([2, *(each.order for each in operators.values())])
+
+
+def _parts(operators: list[Expression], order: int) -> list[Part]:
+    standard = {"delta": delta} | build_operators([*TIED, "delta2", "g2"])
+    parts = [Part(owner, 0, each) for owner, each in enumerate(operators)]
+    return parts + [
+        Part(owner, power, standard[name])
+        for name, (parent, power) in TIED.items()
+        for owner, each in enumerate(operators)
+        if each == standard[parent] and standard[name].order <= order
+    ]

@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+from oracles import lagrangian_sum
+
+from fieldshift.errors import InputError
+from fieldshift.forward import MODELS, EulerianModel, LagrangianModel
+from fieldshift.inference import PowerSpectrum
+from fieldshift.lattice import Lattice
+from fieldshift.operators import build_operators, delta
+from fieldshift.posterior import ForwardModel, physical_coefficients
+
+SECOND = {"laplacian_delta": 5.0, "delta2": 0.3, "g2": -0.2}
+THIRD = SECOND | {"delta3": 0.1, "o_td": 0.3, "s_grad_g2": 0.1}
+DEFINE = {"skewed": "laplacian(delta2) * delta * g2"}
+
+
+def make(kind, biases, *, box=150, cutoff=0.2, ratio=1, precision="single", f=0, **options):
+    """A model, a linear field at the growth of a survey, and θ."""
+    linear, data = (
+        Lattice(box=box, cutoff=k, precision=precision) for k in (ratio * cutoff, cutoff)
+    )
+    amplitude = linear.radial(lambda k: 0.66 * np.sqrt(PowerSpectrum.default()(k) / box**3))
+    model = kind(
+        linear,
+        data,
+        build_operators(biases, DEFINE),
+        redshift_space=bool(f),
+        epsilon=linear.sum_over_modes(amplitude**2),
+        **options,
+    )
+    theta = model.scaled({"alpha": 0.95, "b1": 2, **biases} | ({"f": f} if f else {}))
+    return model, amplitude * linear.white_noise(1, 0), theta
+
+
+def distance(lattice, found, expected):
+    error = found - expected
+    return np.sqrt(lattice.gram(error, error) / lattice.gram(expected, expected))
+
+
+@pytest.mark.parametrize(
+    ("biases", "ratio", "f"), [({}, 1, 0), (SECOND, 1, 0), (SECOND, 1.2, 0.8), (THIRD, 1.2, 0)]
+)
+def test_the_lagrangian_field_is_a_direct_sum_over_many_more_particles(biases, ratio, f):
+    model, linear, theta = make(LagrangianModel, biases, ratio=ratio, f=f)
+    terms = (b * 0.95 ** model.kept[n].order * model.kept[n] for n, b in biases.items())
+    size = round(8 * model.linear.cutoff / model.linear.fundamental)
+    weight = sum(terms, 0.95 * delta)
+    expected = lagrangian_sum(model.linear, model.data, linear, size, weight, alpha=0.95, f=f)
+    assert distance(model.data, model(linear, theta), expected) < 2e-3
+
+
+CASES = [
+    (LagrangianModel, {}, 0),
+    (LagrangianModel, THIRD | {"skewed": 1.0}, 0.8),
+    (EulerianModel, {}, 0),
+    (EulerianModel, THIRD, 0),
+]
+
+
+@pytest.mark.parametrize(("kind", "biases", "f"), CASES)
+def test_derivatives_match_differences(kind, biases, f):
+    model, linear, theta = make(kind, biases, box=100, ratio=1.2, precision="double", f=f)
+    step, left = 1e-6 * model.linear.white_noise(2, 0), model.data.white_noise(3, 0)
+    change = (model(linear + step, theta) - model(linear - step, theta)) / 2
+    gradient = model.value_and_vjp(linear, theta)[1](left)
+    assert model.linear.gram(gradient, step) == pytest.approx(model.data.gram(left, change), 1e-3)
+
+    rows = model.parameter_derivatives(linear, theta)
+    for row, h in zip(rows, 1e-4 * np.eye(len(theta)), strict=True):
+        slope = (model(linear, theta + h) - model(linear, theta - h)) / 2e-4
+        assert distance(model.data, row, slope) < 1e-3
+
+
+@pytest.mark.parametrize("kind", MODELS.values())
+def test_a_missing_operator_pulls_as_it_would_if_kept_at_zero(kind):
+    names = ["laplacian_delta", "g2", "delta3", "o_td"]
+    model, linear, theta = make(kind, {"delta2": 0.3}, missing=build_operators(names))
+    whole, _, padded = make(kind, {"delta2": 0.3} | dict.fromkeys(names, 0))
+    expected = whole.parameter_derivatives(linear, padded)[-len(names) :]
+    for found, row in zip(model.missing_derivatives(linear, theta), expected, strict=True):
+        assert distance(model.data, found, row) < 1e-3
+    assert len(whole.missing_derivatives(linear, padded)) == 0
+
+
+@pytest.mark.parametrize("order", [2, 3])
+def test_the_eulerian_model_is_that_of_the_mocks(order):
+    missing = build_operators(["k3"][: order - 2])
+    model, linear, theta = make(
+        EulerianModel, {"delta2": 0.3, "g2": -0.2}, ratio=1.2, missing=missing
+    )
+    coefficients = physical_coefficients(alpha=0.95, b1=2, b2=0.3, bG2=-0.2, order=order)
+    mocks = ForwardModel(model.linear, build_operators(coefficients), PowerSpectrum.default())
+    expected = model.restrict(mocks(linear, coefficients))
+    assert distance(model.data, model(linear, theta), expected) < 1e-5
+
+
+def test_the_models_agree_at_second_order_without_bias():
+    fields = []
+    for kind in MODELS.values():
+        options = {"precision": "double", "refinement": 2, "missing": build_operators(["k3"])}
+        model, linear, _ = make(kind, {}, **options)
+        theta = model.scaled({"alpha": 0.1})
+        fields.append(model(linear, theta) + model(-linear, theta))
+    assert distance(model.data, *fields) < 0.02
+
+
+def test_bad_input_is_refused():
+    with pytest.raises(InputError, match="real space"):
+        make(EulerianModel, {}, f=0.8)
+    with pytest.raises(InputError, match="stops at third order"):
+        make(EulerianModel, {"skewed": 1})
+    with pytest.raises(InputError, match="cutoff"):
+        make(LagrangianModel, {}, ratio=0.8)
+    model, linear, theta = make(LagrangianModel, SECOND)
+    with pytest.raises(InputError, match="did you mean 'alpha'"):
+        model.scaled({"alfa": 1})
+    with pytest.raises(InputError, match="finite"):
+        model(linear, theta * np.nan)
+    with pytest.raises(ValueError, match="modes"):
+        model(linear[1:], theta)
