@@ -21,7 +21,7 @@ import numpy as np
 import yaml
 
 from fieldshift.dali import Forecast, Model
-from fieldshift.dali.stencil import call_limit
+from fieldshift.dali.derivatives.stencil import call_limit
 
 FIDUCIAL, SIGMA = 0.2, 0.05
 

@@ -7,9 +7,9 @@ import pytest
 from dali.cases import named, smooth_model
 
 from fieldshift.dali import Expansion, Forecast
+from fieldshift.dali.integrating.nodes import Nodes
 from fieldshift.dali.laplace import laplace
 from fieldshift.dali.monomials import monomials
-from fieldshift.dali.nodes import Nodes
 from fieldshift.dali.response import response_terms
 from fieldshift.dali.series import fisher_shift, gaussian_shift, series_terms
 

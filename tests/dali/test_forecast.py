@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.stats import truncnorm
 
 from fieldshift.dali import Contaminated, Forecast, GaussianPrior, Model, Parameter, Sum
-from fieldshift.dali.chains import converged_chain
+from fieldshift.dali.integrating.chains import converged_chain
 from fieldshift.errors import InputError
 
 X = np.linspace(0.1, 2, 12)

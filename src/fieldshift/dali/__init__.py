@@ -5,7 +5,7 @@ After Šarčević et al., "Non-Gaussian Parameter Bias: Formalism and Validation
 """
 
 from fieldshift.dali.bias import Bias
-from fieldshift.dali.derivatives import Derivatives
+from fieldshift.dali.derivatives.differentiate import Derivatives
 from fieldshift.dali.distances import fisher_distance, fractional_error
 from fieldshift.dali.expansion import Expansion
 from fieldshift.dali.forecast import Forecast

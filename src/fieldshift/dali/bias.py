@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fieldshift.dali.approximations import METHODS, closed_form, response
-from fieldshift.dali.chains import Chain, run_chain
 from fieldshift.dali.distances import hellinger_squared
 from fieldshift.dali.formulas import find_name
-from fieldshift.dali.grid import local_covariance
-from fieldshift.dali.nodes import Nodes
+from fieldshift.dali.integrating.chains import Chain, run_chain
+from fieldshift.dali.integrating.grid import local_covariance
+from fieldshift.dali.integrating.nodes import Nodes
 from fieldshift.dali.posterior import NoAnswer
 from fieldshift.dali.requirement import Requirement, first_crossing
 from fieldshift.dali.shifts import Approximation, Estimate, Shift

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fieldshift.dali.nodes import Nodes
+from fieldshift.dali.integrating.nodes import Nodes
 from fieldshift.dali.posterior import Posterior
 
 __all__ = ["fisher_distance", "fractional_error", "hellinger_squared", "joint_shift"]

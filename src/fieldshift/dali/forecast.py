@@ -6,15 +6,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldshift.dali.accuracy import derivative_accuracy, refuse_unconstrained
 from fieldshift.dali.bias import Bias
 from fieldshift.dali.covariance import Whitening, checked_covariance
-from fieldshift.dali.derivatives import Derivatives, differentiate
+from fieldshift.dali.derivatives.accuracy import derivative_accuracy, refuse_unconstrained
+from fieldshift.dali.derivatives.differentiate import Derivatives, differentiate
 from fieldshift.dali.distances import joint_shift
 from fieldshift.dali.expansion import Expansion
 from fieldshift.dali.formulas import find_name
+from fieldshift.dali.integrating.nodes import Nodes
 from fieldshift.dali.model import SLOW, Evaluator, Model
-from fieldshift.dali.nodes import Nodes
 from fieldshift.dali.parameters import GaussianPrior, Parameter, ParameterSpace
 from fieldshift.dali.posterior import Budget, NoAnswer, Posterior
 from fieldshift.dali.shifts import Estimate, Shift

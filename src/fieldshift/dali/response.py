@@ -3,7 +3,7 @@
 import numpy as np
 
 from fieldshift.dali.expansion import Expansion
-from fieldshift.dali.nodes import Nodes
+from fieldshift.dali.integrating.nodes import Nodes
 
 __all__ = ["response_terms"]
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fieldshift.dali.grid import integrate
-from fieldshift.dali.maxima import Branch, search
-from fieldshift.dali.newton import Maximum, polish
-from fieldshift.dali.nodes import Nodes
+from fieldshift.dali.integrating.grid import integrate
+from fieldshift.dali.integrating.nodes import Nodes
+from fieldshift.dali.integrating.sampling import sample
+from fieldshift.dali.maximizing.maxima import Branch, search
+from fieldshift.dali.maximizing.newton import Maximum, polish
 from fieldshift.dali.posterior import Budget, NoAnswer, Posterior
-from fieldshift.dali.sampling import sample
 
 __all__ = ["Effort", "Solver", "Survey"]
 

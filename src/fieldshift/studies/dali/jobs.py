@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from fieldshift.campaign.job import Job
 from fieldshift.campaign.machine import Machine
+from fieldshift.dali.derivatives.stencil import call_limit
 from fieldshift.dali.forecast import CHECK_SECONDS, FLOPS
-from fieldshift.dali.stencil import call_limit
 from fieldshift.studies.dali.records import label
 
 if TYPE_CHECKING:

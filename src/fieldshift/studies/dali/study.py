@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fieldshift.campaign.job import Job, Record
-from fieldshift.dali.stencil import call_limit
+from fieldshift.dali.derivatives.stencil import call_limit
 from fieldshift.studies.dali.jobs import plan_jobs
 from fieldshift.studies.dali.problem import DaliProblem
 

@@ -10,7 +10,7 @@ import numpy as np
 from fieldshift.campaign.job import Context, Record
 from fieldshift.dali import Bias, Estimate, NoAnswer
 from fieldshift.dali.covariance import Whitening
-from fieldshift.dali.derivatives import differentiate, plan_stencil
+from fieldshift.dali.derivatives.differentiate import differentiate, plan_stencil
 from fieldshift.dali.forecast import FLOPS
 from fieldshift.errors import InputError
 from fieldshift.studies.dali.records import label, pack, unpack

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fieldshift.dali.nodes import Nodes, failure_note
+from fieldshift.dali.integrating.nodes import Nodes, failure_note
 from fieldshift.dali.posterior import NoAnswer, Posterior
 
 __all__ = ["Chain", "converged_chain", "run_chain"]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from fieldshift.dali.ascent import climb
-from fieldshift.dali.newton import Maximum, polish
-from fieldshift.dali.nodes import sobol
+from fieldshift.dali.integrating.nodes import sobol
+from fieldshift.dali.maximizing.ascent import climb
+from fieldshift.dali.maximizing.newton import Maximum, polish
 from fieldshift.dali.posterior import NoAnswer, Posterior
 
 __all__ = ["Branch", "scattered_starts", "search"]

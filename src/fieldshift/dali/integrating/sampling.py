@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fieldshift.dali.chains import converged_chain
-from fieldshift.dali.grid import local_covariance
-from fieldshift.dali.mixture import Mixture, fit_mixture
-from fieldshift.dali.newton import Maximum
-from fieldshift.dali.nodes import Nodes, failure_note, normalized, sobol
+from fieldshift.dali.integrating.chains import converged_chain
+from fieldshift.dali.integrating.grid import local_covariance
+from fieldshift.dali.integrating.mixture import Mixture, fit_mixture
+from fieldshift.dali.integrating.nodes import Nodes, failure_note, normalized, sobol
+from fieldshift.dali.integrating.valleys import trace_valleys
+from fieldshift.dali.maximizing.newton import Maximum
 from fieldshift.dali.posterior import NoAnswer, Posterior
-from fieldshift.dali.valleys import trace_valleys
 
 __all__ = ["sample"]
 

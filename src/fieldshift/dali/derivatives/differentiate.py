@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldshift.dali.covariance import Whitening
+from fieldshift.dali.derivatives.stencil import Stencil
+from fieldshift.dali.derivatives.steps import Probes, Steps, choose_steps
 from fieldshift.dali.model import Evaluator, Model
 from fieldshift.dali.monomials import monomials
 from fieldshift.dali.parameters import ParameterSpace
-from fieldshift.dali.stencil import Stencil
-from fieldshift.dali.steps import Probes, Steps, choose_steps
 from fieldshift.errors import InputError
 
 __all__ = ["Derivatives", "differentiate", "plan_stencil"]

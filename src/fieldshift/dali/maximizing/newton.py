@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fieldshift.dali.ascent import Slopes, allowed_step, climb, measure_slopes, move
+from fieldshift.dali.maximizing.ascent import Slopes, allowed_step, climb, measure_slopes, move
 from fieldshift.dali.posterior import NoAnswer, Posterior
 
 __all__ = ["Maximum", "polish"]

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 from scipy.special import logsumexp, roots_legendre
 
-from fieldshift.dali.newton import Maximum
-from fieldshift.dali.nodes import Nodes, failure_note, normalized
+from fieldshift.dali.integrating.nodes import Nodes, failure_note, normalized
+from fieldshift.dali.maximizing.newton import Maximum
 from fieldshift.dali.posterior import NoAnswer, Posterior
 
 __all__ = ["integrate", "local_covariance"]

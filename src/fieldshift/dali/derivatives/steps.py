@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldshift.dali.covariance import Whitening
+from fieldshift.dali.derivatives.stencil import axis_pattern, difference_weights
 from fieldshift.dali.model import Evaluator
 from fieldshift.dali.parameters import ParameterSpace
-from fieldshift.dali.stencil import axis_pattern, difference_weights
 from fieldshift.errors import InputError
 
 __all__ = ["Probes", "Steps", "choose_steps"]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
+from fieldshift.dali.derivatives.stencil import difference_weights
 from fieldshift.dali.posterior import Posterior
-from fieldshift.dali.stencil import difference_weights
 
 __all__ = ["Slopes", "allowed_step", "climb", "measure_slopes", "move"]
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fieldshift.dali.ascent import climb, measure_slopes
-from fieldshift.dali.maxima import scattered_starts
-from fieldshift.dali.mixture import Mixture
-from fieldshift.dali.newton import Maximum
-from fieldshift.dali.nodes import normalized, sobol
+from fieldshift.dali.integrating.mixture import Mixture
+from fieldshift.dali.integrating.nodes import normalized, sobol
+from fieldshift.dali.maximizing.ascent import climb, measure_slopes
+from fieldshift.dali.maximizing.maxima import scattered_starts
+from fieldshift.dali.maximizing.newton import Maximum
 from fieldshift.dali.posterior import Posterior
 
 __all__ = ["trace_valleys"]

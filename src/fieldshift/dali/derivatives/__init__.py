@@ -1,0 +1,1 @@
+"""A model's derivatives through third order, and the check that they predict it."""

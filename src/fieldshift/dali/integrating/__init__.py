@@ -1,0 +1,1 @@
+"""Averages over a posterior: by quadrature, importance sampling or Markov chains."""
