@@ -10,7 +10,7 @@ from fieldshift.campaign.local import run_study
 from fieldshift.campaign.yamlfile import read_yaml
 from fieldshift.dali.benchmark import predict
 from fieldshift.report.build import write_section
-from fieldshift.studies.dali.report import section
+from fieldshift.studies.papers.dali_report import section
 
 FIDUCIAL = np.array([0.15, 0.05])
 PRECISION = np.linalg.inv([[0.01, 0.0024], [0.0024, 0.0064]])

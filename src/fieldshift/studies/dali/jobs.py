@@ -1,91 +1,95 @@
-"""How a ``dali`` study is divided into jobs, and what each may cost."""
+"""How a ``dali`` study is divided into tasks, what each may cost, and how they share jobs."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
+from dataclasses import dataclass
 from math import comb
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fieldshift.campaign.job import Job
 from fieldshift.campaign.machine import Machine
 from fieldshift.dali.derivatives.stencil import call_limit
-from fieldshift.dali.forecast import CHECK_SECONDS, FLOPS
+from fieldshift.studies.dali.problem import DaliProblem
 from fieldshift.studies.dali.records import label
+from fieldshift.studies.dali.tasks import FLOPS, QUICK
 
-if TYPE_CHECKING:
-    from fieldshift.studies.dali.problem import DaliProblem
+__all__ = ["Planner"]
 
-__all__ = ["plan_jobs"]
-
-HERE = "fieldshift.studies.dali"
-RULES = {
-    "stencil": "dali_derivatives",
-    "derivatives": "dali_derivatives",
-    "unbiased": "dali_shifts",
-    "shifts": "dali_shifts",
-    "chain": "dali_chains",
-}
 MOST_CORES = 8
 """That a job asks for by default."""
+WORTH_A_JOB = 10
+"""Seconds of work. Shorter tasks share a job, since each job starts Python and the model anew."""
+SAMPLE_CALLS = 20_000
+"""Typical of one posterior's mean or samples."""
 
 
-def plan_jobs(study: DaliProblem) -> list[Job]:
-    planner = _Planner(study)
-    jobs = [derivatives := planner.derivatives()]
-    for cut in study.masks:
-        jobs.append(unbiased := planner.unbiased(cut, derivatives))
-        jobs += [planner.shifts(cut, name, (derivatives, unbiased)) for name in study.systematics]
-    if study.mcmc:
-        cases = [(name, a) for name in study.systematics for a in study.chained(name)]
-        jobs += [planner.chain(case, derivatives) for case in [(), *cases]]
-    if study.paper:
-        jobs += [planner.paper(name, derivatives) for name in study.systematics]
-    return jobs
+@dataclass(frozen=True)
+class Task:
+    """A call of the function ``name`` of ``tasks``."""
+
+    name: str
+    label: str
+    inputs: dict[str, Any]
+    seconds: float
+    calls: int
+    systematic: str | None = None
 
 
-class _Planner:
+class Planner:
+    """Makes the ``jobs`` of a study."""
+
     def __init__(self, study: DaliProblem) -> None:
         self.study, resources = study, study.resources
         self.size, self.points = study.space.size, len(study.matrix)
         self.cost = resources.seconds_per_call or (1e-6 if study.vectorized else 1e-4)
         self.cost += study.matrix.size / FLOPS
-        automatic = 1 if study.vectorized else min(Machine.here().cores, MOST_CORES)
-        self.cores = resources.cores or automatic
-        # Checks that run side by side need no pools of their own.
-        checks = len(study.masks) * len(study.systematics)
-        self.check_cores = resources.cores or max(1, automatic // checks)
+        self.cores = 1 if study.vectorized else min(Machine.here().cores, MOST_CORES)
         self.mean = "mean" in study.estimators
 
-    def derivatives(self) -> Job:
-        study, calls, shares = self.study, call_limit(self.size), self.study.resources.jobs
-        inputs = study.problem | {"covariance": study.matrix}
-        # Derived parameters reach the steps only through constraints.
-        inputs["derived"] = study.derived if study.constraints else {}
-        needs: tuple[Job, ...] = ()
-        if study.derivatives:
-            calls = 1
-        elif shares > 1:
-            steps = self._calls("steps", "stencil", inputs | {"share": None}, 15 * self.size, ())
-            needs = tuple(
-                self._calls(
-                    label("stencil", share),
-                    "stencil",
-                    inputs | {"share": share, "shares": shares},
-                    -(-calls // shares),
-                    (steps,),
-                )
-                for share in range(shares)
-            )
-        return self._calls("derivatives", "derivatives", inputs, 0 if needs else calls, needs)
+        first = [self._derivatives(), *map(self._unbiased, study.masks)]
+        shifts = [self._shifts(cut, name) for cut in study.masks for name in study.systematics]
+        if sum(task.seconds for task in first + shifts) < WORTH_A_JOB:
+            first, shifts = first + shifts, []
+        shared = self._shared_stencil()
+        self.first = self._job(first, "dali_derivatives", shared)
+        """The job that takes the derivatives, and in a small study does all but the chains."""
+        self.jobs = [self.first, *self._packed(shifts, "dali_shifts")]
+        if study.mcmc:
+            cases = [(name, a) for name in study.systematics for a in study.chained(name)]
+            self.jobs += self._packed([self._chain(*case) for case in [(), *cases]], "dali_chains")
 
-    def unbiased(self, cut: str, derivatives: Job) -> Job:
+    def settings(self, cut: str | None) -> dict[str, Any]:
+        """The inputs that make a forecast under a scale cut, or under none."""
+        keys = ("simulations", "check_calls", "series_order", "response_order", "seed")
+        settings = {key: getattr(self.study, key) for key in keys}
+        settings["keep"] = None if cut is None else self.study.masks[cut]
+        return {"cut": cut, "settings": settings}
+
+    def _derivatives(self) -> Task:
+        calls = 20 * self.size if self.study.derivatives else call_limit(self.size)
+        inputs = {"covariance": self.study.matrix}
+        return Task("derivatives", "derivatives", inputs, calls * self.cost, calls)
+
+    def _shared_stencil(self) -> tuple[Job, ...]:
+        """Jobs that put the derivatives' calls in the cache, if several are to share them."""
+        shares = self.study.resources.jobs
+        if shares == 1 or self.study.derivatives:
+            return ()
+
+        def job(name: str, share: int | None, calls: int, needs: tuple[Job, ...]) -> Job:
+            inputs = {"covariance": self.study.matrix, "share": share, "shares": shares}
+            task = Task("stencil", name, inputs, calls * self.cost, calls)
+            return self._job([task], "dali_derivatives", needs)
+
+        steps, calls = job("steps", None, 20 * self.size, ()), call_limit(self.size) // shares
+        return tuple(job(label("stencil", k), k, calls, (steps,)) for k in range(shares))
+
+    def _unbiased(self, cut: str) -> Task:
         sampled = any(self.study.sampled(name) for name in self.study.systematics)
-        inputs = self._inputs(cut) | {"mean": self.mean, "samples": sampled}
-        seconds = self._seconds(0, self.mean or sampled)
-        return self._job(
-            label("unbiased", cut), "unbiased", inputs, (derivatives,), seconds, self.cores
-        )
+        inputs = self.settings(cut) | {"mean": self.mean, "samples": sampled}
+        cost = self._checks(refits=0, means=self.mean, samples=sampled)
+        return Task("unbiased", label("unbiased", cut), inputs, *cost)
 
-    def shifts(self, cut: str, name: str, needs: tuple[Job, ...]) -> Job:
+    def _shifts(self, cut: str, name: str) -> Task:
         study = self.study
         # The non-additive part of a sum needs each of its parts at the matching amplitude.
         in_sums = [
@@ -96,86 +100,70 @@ class _Planner:
             if part == name
         ]
         amplitudes = sorted({*study.amplitudes_of(name), *in_sums})
-        inputs = self._inputs(cut) | {
-            "systematic": study.systematic(name),
+        inputs = self.settings(cut) | {
             "amplitudes": amplitudes,
             "estimators": sorted(set(study.estimators)),
             "mean": self.mean,
             "samples": study.sampled(name),
             "requirement": study.requirement and study.requirement.model_dump(),
         }
-        refits = len(amplitudes) + (6 if study.requirement else 0)
-        seconds = self._seconds(refits, len(amplitudes if self.mean else study.sampled(name)))
-        return self._job(
-            label("shifts", cut, name), "shifts", inputs, needs, seconds, self.check_cores
+        cost = self._checks(
+            refits=len(amplitudes) + (6 if study.requirement else 0),
+            means=self.mean * len(amplitudes),
+            samples=len(study.sampled(name)),
         )
+        return Task("shifts", label("shifts", cut, name), inputs, *cost, name)
 
-    def chain(self, case: tuple, derivatives: Job) -> Job:
+    def _chain(self, *case: Any) -> Task:
         """``case`` is a systematic and its amplitude, or empty."""
         assert self.study.mcmc
+        name, amplitude = case or (None, 0.0)
         walkers, steps = self.study.mcmc.walkers, self.study.mcmc.steps
-        inputs = self._inputs(None) | {"walkers": walkers, "steps": steps, "amplitude": 0.0}
-        if case:
-            inputs |= {"systematic": self.study.systematic(case[0]), "amplitude": case[1]}
-        seconds = steps * (4e-4 + walkers * self.cost)
-        name, detail = label("chain", *case), f"{walkers} walkers × {steps:,} steps"
-        return self._job(name, "chain", inputs, (derivatives,), seconds, self.check_cores, detail)
+        inputs = self.settings(None) | {"walkers": walkers, "steps": steps, "amplitude": amplitude}
+        seconds = steps * (3e-4 + walkers * self.cost)
+        return Task("chain", label("chain", *case), inputs, seconds, walkers * steps, name)
 
-    def paper(self, name: str, derivatives: Job) -> Job:
-        assert self.study.paper
-        grid, amplitudes = self.study.paper.grid, self.study.amplitudes_of(name)
-        inputs = self._inputs(None) | {"grid": grid, "amplitudes": amplitudes}
-        return Job(
-            label=label("paper", name),
-            task="fieldshift.studies.papers.dali_tasks:reproduce",
-            inputs=inputs | {"systematic": self.study.systematic(name)},
-            rule="dali_paper",
-            needs=(derivatives,),
-            seconds=len(amplitudes) * (0.15 + 1e-7 * grid**2),
-            detail=f"{2 * grid - 1}² grids",
-        )
+    def _checks(self, *, refits: int, means: int, samples: int) -> tuple[float, int]:
+        """Typical seconds and model calls, within the budget of each check."""
+        budget = self.study.check_calls
+        thorough = self.mean or self.study.vectorized or budget is not None
+        refit, integral = (1000 if thorough else 15) * self.size, SAMPLE_CALLS
+        if budget is not None:
+            refit, integral = min(refit, budget), min(integral, budget)
+        calls = refits * refit + max(means, samples * (self.cost < QUICK)) * integral
+        expanded = 2 * comb(self.size + 3, 3) * self.points / FLOPS
+        own = (refits + means + samples) * (0.02 * self.size + SAMPLE_CALLS * expanded)
+        return own + calls * self.cost, calls
 
-    def _inputs(self, cut: str | None) -> dict[str, Any]:
-        study = self.study
-        keys = ("simulations", "check_calls", "series_order", "response_order", "seed")
-        settings = {key: getattr(study, key) for key in keys}
-        settings["keep"] = None if cut is None else study.masks[cut]
-        return study.problem | {"cut": cut, "settings": settings}
-
-    def _calls(
-        self, name: str, task: str, inputs: dict[str, Any], calls: int, needs: tuple[Job, ...]
-    ) -> Job:
-        detail = f"up to {calls:,} model calls" if calls else ""
-        return self._job(name, task, inputs, needs, 0.1 + calls * self.cost, self.cores, detail)
-
-    def _seconds(self, refits: int, integrals: int) -> float:
-        """Typical counts of calls, within the budget of each check."""
-        refit, integral = 1000 * self.size * self.cost, 50_000 * self.cost
-        longest = max(CHECK_SECONDS, 200 * self.size * self.cost)
-        if self.study.check_calls is not None:
-            longest = self.study.check_calls * self.cost
-        overhead = 0.05 * self.size * (refits + integrals)
-        return 0.1 + overhead + refits * min(refit, longest) + integrals * min(integral, longest)
+    def _packed(self, tasks: Sequence[Task], rule: str) -> list[Job]:
+        groups: list[list[Task]] = []
+        for task in tasks:
+            if not groups or sum(each.seconds for each in groups[-1]) > WORTH_A_JOB:
+                groups.append([])
+            groups[-1].append(task)
+        return [self._job(group, rule, (self.first,), beside=len(groups)) for group in groups]
 
     def _job(
-        self,
-        name: str,
-        task: str,
-        inputs: dict[str, Any],
-        needs: tuple[Job, ...],
-        seconds: float,
-        cores: int,
-        detail: str = "",
+        self, tasks: Sequence[Task], rule: str, needs: tuple[Job, ...], *, beside: int = 1
     ) -> Job:
-        numbers = 8 * comb(self.size + 3, 3) * self.points + 8 * self.study.matrix.size
+        """Jobs that run ``beside`` one another share the cores."""
+        study, others = self.study, f" and {len(tasks) - 1} more" * (len(tasks) > 1)
+        names = list(dict.fromkeys(t.systematic for t in tasks if t.systematic is not None))
+        listed = [
+            (t.name, t.label, t.inputs, None if t.systematic is None else names.index(t.systematic))
+            for t in tasks
+        ]
+        systematics = {"sum": [(1.0, study.systematic(name)) for name in names]}
+        cores = study.resources.cores or max(1, self.cores // beside)
+        numbers = 8 * comb(self.size + 3, 3) * self.points + 8 * study.matrix.size
         return Job(
-            label=name,
-            task=f"{HERE}.tasks:{task}",
-            inputs=inputs,
-            rule=RULES[task],
+            label=tasks[0].label + others,
+            task="fieldshift.studies.dali.tasks:run",
+            inputs=study.problem | {"tasks": listed, "systematic": systematics},
+            rule=rule,
             needs=needs,
             cores=cores,
-            memory_mb=300 + 8e-6 * numbers + cores * self.study.resources.memory_mb,
-            seconds=seconds,
-            detail=detail,
+            memory_mb=300 + 8e-6 * numbers + cores * study.resources.memory_mb,
+            seconds=0.3 + sum(task.seconds for task in tasks),
+            detail=f"about {sum(task.calls for task in tasks):,} model calls",
         )

@@ -1,21 +1,16 @@
 """Posterior samples in the records, and as the files that GetDist opens."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fieldshift.campaign.job import Record
-from fieldshift.files import slug
+from fieldshift.files import slug, write_whole
 from fieldshift.studies.dali.records import label
-
-if TYPE_CHECKING:
-    from fieldshift.studies.dali.settings import DaliSettings
+from fieldshift.studies.dali.settings import DaliSettings
 
 __all__ = ["Samples", "stored_samples", "write_samples"]
 
@@ -31,7 +26,7 @@ class Samples:
 def stored_samples(
     records: Mapping[str, Record], cut: str, systematic: str | None = None, amplitude: float = 0
 ) -> Samples | None:
-    """With no systematic, the unbiased posterior's. None if the sampling did not converge."""
+    """With no systematic, the unbiased posterior's. None if none could be drawn."""
     job = label("unbiased", cut) if systematic is None else label("shifts", cut, systematic)
     record, key = records[job], repr(amplitude)
     if f"samples {key}" not in record:
@@ -41,12 +36,6 @@ def stored_samples(
 
 def write_samples(study: DaliSettings, records: Mapping[str, Record], folder: Path) -> None:
     """``<systematic>_<amplitude>`` and ``unbiased``, with ``_dali`` if they are the expansion's."""
-    space = study.space
-    # GetDist's names hold no blanks, and it gives * and ? a meaning.
-    names = _distinct([re.sub(r"[\s*?]", "_", name) for name in space.reported_names])
-    marks = [""] * space.size + ["*"] * len(study.derived)
-    limits = [study.space_inputs["parameters"][name]["bounds"] for name in space.names]
-    ranges = [["N" if bound is None else repr(bound) for bound in pair] for pair in limits]
     found = []
     for cut in study.masks:
         tail = f"_{cut}" if study.masks[cut] is not None else ""
@@ -55,21 +44,39 @@ def write_samples(study: DaliSettings, records: Mapping[str, Record], folder: Pa
             for amplitude in study.sampled(name):
                 stem = f"{slug(name)}_{amplitude:g}{tail}".replace("+", "")
                 found.append((stem, stored_samples(records, cut, name, amplitude)))
-    stems = _distinct([slug(stem.replace("_-", "_minus")) for stem, _ in found], str.lower)
-    for stem, (_, samples) in zip(stems, found, strict=True):
-        if samples is None:
-            continue
-        root = folder / (stem if samples.source == "true" else f"{stem}_dali")
-        folder.mkdir(exist_ok=True)
-        rows = np.column_stack([samples.weights, 0 * samples.weights, samples.values])
-        np.savetxt(f"{root}.txt", rows, fmt="%.10g")
-        lines = [f"{name}{mark}\n" for name, mark in zip(names, marks, strict=True)]
-        Path(f"{root}.paramnames").write_text("".join(lines), encoding="utf-8")
-        lines = [f"{name} {' '.join(pair)}\n" for name, pair in zip(names, ranges, strict=False)]
-        Path(f"{root}.ranges").write_text("".join(lines), encoding="utf-8")
-        Path(f"{root}.properties.ini").write_text("burn_removed=T\nsampler=uncorrelated\n")
+    roots = _roots([slug(stem.replace("_-", "_minus")) for stem, _ in found])
+    for root, (_, samples) in zip(roots, found, strict=True):
+        if samples is not None:
+            _save(study, samples, folder / (root if samples.source == "true" else f"{root}_dali"))
 
 
-def _distinct(names: list[str], fold: Callable[[str], str] = str) -> list[str]:
-    folded = list(map(fold, names))
-    return [f"{n}_{i + 1}" if folded[i] in folded[:i] else n for i, n in enumerate(names)]
+def _roots(stems: list[str]) -> list[str]:
+    """Names that GetDist keeps apart. It reads ``root_5`` and ``root.5`` as chains of ``root``."""
+    roots = list(stems)
+    taken: set[str] = set()
+    for i in sorted(range(len(roots)), key=lambda i: len(roots[i])):
+        while taken & {(own := roots[i].lower()), f"{own}_dali", re.sub(r"[_.]\d+$", "", own)}:
+            roots[i] += "x"
+        taken |= {own, f"{own}_dali"}
+    return roots
+
+
+def _save(study: DaliSettings, samples: Samples, root: Path) -> None:
+    """GetDist's own writer rounds the bounds to eight digits, and is slow to import."""
+    space = study.space
+    names: list[str] = []
+    for name in space.reported_names:
+        # GetDist's names hold no blanks, and it gives * and ? a meaning.
+        safe = re.sub(r"[\s*?]", "_", name)
+        names.append(f"{safe}_{len(names) + 1}" if safe in names else safe)
+    bounds = [study.space_inputs["parameters"][name]["bounds"] for name in space.names]
+    ranges = [" ".join("N" if end is None else repr(end) for end in pair) for pair in bounds]
+    rows = np.column_stack([samples.weights, 0 * samples.weights, samples.values]).tolist()
+    files = {
+        "txt": [" ".join(map(repr, row)) for row in rows],
+        "paramnames": [name + "*" * (i >= space.size) for i, name in enumerate(names)],
+        "ranges": [f"{name} {ends}" for name, ends in zip(names, ranges, strict=False)],
+        "properties.ini": ["burn_removed=T", "sampler=uncorrelated"],
+    }
+    for ending, lines in files.items():
+        write_whole(Path(f"{root}.{ending}"), "\n".join([*lines, ""]))

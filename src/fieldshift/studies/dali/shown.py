@@ -36,7 +36,7 @@ def tables(study: DaliSettings, results: Mapping[str, pd.DataFrame]) -> list[Tab
         digits: int = 3,
     ) -> None:
         frame = frame if study.cuts else frame.drop(columns="cut", errors="ignore")
-        shown.append(Table(name, title, caption, frame, lead and not study.paper, digits))
+        shown.append(Table(name, title, caption, frame, lead, digits))
 
     if "requirements" in results and study.requirement:
         add(

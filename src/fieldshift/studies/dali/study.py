@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from fieldshift.campaign.job import Job, Record
 from fieldshift.dali.derivatives.stencil import call_limit
-from fieldshift.studies.dali.jobs import plan_jobs
+from fieldshift.studies.dali.jobs import Planner
 from fieldshift.studies.dali.problem import DaliProblem
+from fieldshift.studies.dali.records import by_task
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,9 +19,11 @@ __all__ = ["DaliStudy"]
 
 
 class DaliStudy(DaliProblem):
+    """Shifts of a user's model under their systematics."""
+
     def jobs(self) -> list[Job]:
         self.check()
-        return plan_jobs(self)
+        return Planner(self).jobs
 
     def notes(self) -> list[str]:
         size = self.space.size
@@ -34,14 +37,21 @@ class DaliStudy(DaliProblem):
             notes.append(f"Prior on {used}{f', marginalized over {others}' if others else ''}.")
         return notes
 
+    def table_names(self) -> list[str]:
+        asked = {
+            "joint": self.pairs,
+            "nonadditive": any(block.parts for block in self.systematics.values()),
+            "requirements": self.requirement,
+        }
+        always = ["summary", "shifts", "fits", "parameters", "derivatives", "calls"]
+        return always + [name for name, wanted in asked.items() if wanted]
+
     def tables(self, records: Mapping[str, Record]) -> dict[str, pd.DataFrame]:
         from fieldshift.studies.dali import tables  # pandas is slow to import
-        from fieldshift.studies.papers import dali_tables
 
-        made = tables.aggregate(self, records)
-        return made | (dali_tables.aggregate(self, records, made["shifts"]) if self.paper else {})
+        return tables.aggregate(self, by_task(records))
 
     def export(self, records: Mapping[str, Record], folder: Path) -> None:
         from fieldshift.studies.dali.samples import write_samples
 
-        write_samples(self, records, folder / "samples")
+        write_samples(self, by_task(records), folder / "samples")

@@ -1,10 +1,8 @@
 """The tables of a ``dali`` study, from the records of its jobs."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +11,7 @@ from fieldshift.campaign.job import Record
 from fieldshift.dali import Approximation, Estimate, fractional_error
 from fieldshift.dali.distances import joint_shift
 from fieldshift.studies.dali.records import label, unpack
-
-if TYPE_CHECKING:
-    from fieldshift.studies.dali.settings import DaliSettings
+from fieldshift.studies.dali.settings import DaliSettings
 
 __all__ = ["aggregate"]
 
@@ -38,15 +34,15 @@ Methods = dict[tuple[float, str], dict[str, Estimate]]
 
 
 def aggregate(study: DaliSettings, records: Mapping[str, Record]) -> dict[str, pd.DataFrame]:
-    """Every table ends with the column ``cut``. Those that nothing was asked for are left out."""
+    """The tables, from the records by task. Each ends with the column ``cut``."""
     rows: dict[str, list[Row]] = defaultdict(list)
     for cut in study.masks:
         for table, row in _Cut(study, records, cut).rows():
             rows[table].append(row | {"cut": cut})
     return {
-        table: pd.DataFrame(rows[table])[[*columns.split(), "cut"]]
+        table: pd.DataFrame(rows[table], columns=[*columns.split(), "cut"])
         for table, columns in COLUMNS.items()
-        if rows[table]
+        if table in study.table_names()
     }
 
 
@@ -123,8 +119,8 @@ class _Cut:
     def _methods(self, name: str, uncut: bool) -> Methods:
         methods: Methods = defaultdict(dict)
         rows = unpack(self.own[name], "estimates")
-        if uncut and self.study.paper:
-            rows += unpack(self.records[label("paper", name)], "estimates")
+        if uncut:
+            rows += unpack(self.records.get(label("further methods", name), {}), "estimates")
         for row in rows:
             estimate = Estimate(row["value"], row["error"])
             methods[row["amplitude"], row["estimator"]][row["method"]] = estimate

@@ -13,7 +13,7 @@ from fieldshift.report.content import Plot
 from fieldshift.report.style import COLOURS, GREY, LINES, MARKERS, new_figure
 from fieldshift.report.triangle import Layer, Marginals, draw_contours, legend_handle, triangle
 from fieldshift.studies.dali.records import label
-from fieldshift.studies.papers.dali_report import SCAN_TOLERANCE
+from fieldshift.studies.papers.dali_settings import SCAN_TOLERANCE
 
 __all__ = ["plots"]
 
@@ -97,7 +97,7 @@ class _Posteriors:
         self.records, self.fiducial = records, records[label("unbiased", "all")]["fiducial"]
         self.axes = np.linspace(-0.3, 0.6, 181), np.linspace(-0.5, 0.1, 601)
         offsets = np.stack(np.meshgrid(*self.axes), axis=-1).reshape(-1, 2)
-        expansion = Expansion(2, records[label("paper", "alpha")]["expansion"])
+        expansion = Expansion(2, records[label("further methods", "alpha")]["expansion"])
         self.models = {
             "Fisher": expansion.truncated(1).predict(offsets),
             "DALI": expansion.predict(offsets),
@@ -105,7 +105,7 @@ class _Posteriors:
         self.chain = cache(self._chain)
 
     def exact(self, model: str, name: str, amplitude: float) -> Marginals:
-        residuals = self.models[model] - amplitude * self.records[label("paper", name)]["template"]
+        residuals = self.models[model] - amplitude * self.records[label("further methods", name)]["template"]
         u, v = (axis + centre for axis, centre in zip(self.axes, self.fiducial, strict=True))
         density = np.exp(-np.einsum("kr,kr->k", residuals, residuals) / 2)
         return Marginals.of_grid(u, v, density.reshape(len(v), len(u)))

@@ -1,17 +1,21 @@
 """The DALI paper's tables beside ours, and what they say."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from fieldshift.report.content import Table
-from fieldshift.studies.dali.settings import DaliSettings
+from fieldshift.campaign.job import Record
+from fieldshift.report.content import Section, Table
+from fieldshift.studies.dali import shown
+from fieldshift.studies.dali.records import by_task
+from fieldshift.studies.papers.dali_figures import plots
+from fieldshift.studies.papers.dali_settings import SCAN_TOLERANCE, DaliPaperSettings
 
-__all__ = ["answers", "tables"]
+__all__ = ["section"]
 
 PAPER_STEPS, PAPER_GRID = 60_000, 2301
-SCAN_TOLERANCE = 0.01
 COMPARED = {
     "MAP, closed form": ("series", "series_order3", "table6", "analytic"),
     "mean, closed form": ("laplace", "eq17_order3", "table7", "analytic"),
@@ -41,7 +45,19 @@ QUANTITIES = {
 }
 
 
-def answers(study: DaliSettings, results: Mapping[str, pd.DataFrame]) -> list[str]:
+def section(
+    study: DaliPaperSettings, tables: Mapping[str, pd.DataFrame], records: Mapping[str, Record]
+) -> Section:
+    """The paper's tables and figures, and after them those of any forecast."""
+    usual = [replace(table, headline=False) for table in shown.tables(study, tables)]
+    return Section(
+        answers=_answers(study, tables),
+        tables=[*_tables(study, tables), *usual],
+        plots=plots(tables, by_task(records)),
+    )
+
+
+def _answers(study: DaliPaperSettings, results: Mapping[str, pd.DataFrame]) -> list[str]:
     rows = pd.concat([results["table6"], results["table7"].query("row != 'mcmc'")])
     shifts, summary = results["shifts"], results["summary"]
     last = "systematic == 'alpha+beta' and amplitude == 20 and estimator == 'map'"
@@ -65,7 +81,7 @@ def answers(study: DaliSettings, results: Mapping[str, pd.DataFrame]) -> list[st
     ]
 
 
-def tables(study: DaliSettings, results: Mapping[str, pd.DataFrame]) -> list[Table]:
+def _tables(study: DaliPaperSettings, results: Mapping[str, pd.DataFrame]) -> list[Table]:
     return [
         Table(
             "accuracy",
@@ -124,8 +140,8 @@ def tables(study: DaliSettings, results: Mapping[str, pd.DataFrame]) -> list[Tab
     ]
 
 
-def _sizes(study: DaliSettings) -> str:
-    assert study.mcmc and study.paper
+def _sizes(study: DaliPaperSettings) -> str:
+    assert study.mcmc
     steps, grid = study.mcmc.steps, study.paper.grid
     if steps >= PAPER_STEPS and grid >= PAPER_GRID:
         return ""

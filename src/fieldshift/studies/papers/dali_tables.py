@@ -1,10 +1,7 @@
 """Tables 2 to 7 of the DALI paper beside the printed values, and the scans of appendix B.3."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,9 +9,7 @@ import pandas as pd
 from fieldshift.campaign.job import Record
 from fieldshift.dali import fisher_distance, fractional_error
 from fieldshift.studies.dali.records import label, unpack
-
-if TYPE_CHECKING:
-    from fieldshift.studies.dali.settings import DaliSettings
+from fieldshift.studies.dali.settings import DaliSettings
 
 __all__ = ["aggregate"]
 
@@ -36,7 +31,7 @@ def aggregate(
     checks = pd.DataFrame(
         row | {"systematic": name}
         for name in study.systematics
-        for row in unpack(records[label("paper", name)], "checks")
+        for row in unpack(records[label("further methods", name)], "checks")
     )
     worst = checks.groupby("systematic", sort=False).max(numeric_only=True)
     outer = {name: worst[f"outer_{name}"] for name in ("q_integral", "q_mean", "mean_change")}
@@ -63,7 +58,7 @@ def aggregate(
         "table5": _beside(convergence, 5),
         "table6": _shifts(shifts, fisher, "map", 6),
         "table7": _shifts(shifts, fisher, "mean", 7),
-        "scans": _scans(checks, records[label("paper", "alpha")]),
+        "scans": _scans(checks, records[label("further methods", "alpha")]),
     }
 
 

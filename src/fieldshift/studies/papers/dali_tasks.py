@@ -8,7 +8,7 @@ import numpy as np
 
 from fieldshift.campaign.job import Context, Record
 from fieldshift.dali import Bias, Parameter, fisher_distance
-from fieldshift.studies.dali.records import pack
+from fieldshift.studies.dali.records import by_task, pack
 from fieldshift.studies.dali.setup import forecast_of, running
 from fieldshift.studies.papers.dali_grids import (
     domain_scan,
@@ -34,7 +34,8 @@ NODES = (600, 1200)
 
 
 def reproduce(inputs: Mapping[str, Any], context: Context) -> Record:
-    amplitudes = inputs["amplitudes"]
+    """The paper's own methods, as further estimates, and its checks of them."""
+    amplitudes, context = inputs["amplitudes"], replace(context, needs=by_task(context.needs))
     with running(inputs, context) as (model, systematic):
         assert systematic is not None
 
