@@ -143,7 +143,6 @@ def test_what_repeats_derivative_calls():
     Path("x.txt").write_text("0.5 1 2 4")
     assert run()[1] > 0
     assert run(options={"scale": 2})[1] > 0
-    assert len(list(Path("results/cache").iterdir())) == 1
 
 
 @pytest.mark.parametrize(

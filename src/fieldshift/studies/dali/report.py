@@ -7,8 +7,8 @@ import pandas as pd
 from fieldshift.campaign.job import Record
 from fieldshift.report.content import Section
 from fieldshift.studies.dali import answers, figures, shown
-from fieldshift.studies.dali.settings import DaliSettings
 from fieldshift.studies.dali.records import by_task
+from fieldshift.studies.dali.settings import DaliSettings
 
 __all__ = ["section"]
 

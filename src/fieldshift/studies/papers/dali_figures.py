@@ -105,7 +105,10 @@ class _Posteriors:
         self.chain = cache(self._chain)
 
     def exact(self, model: str, name: str, amplitude: float) -> Marginals:
-        residuals = self.models[model] - amplitude * self.records[label("further methods", name)]["template"]
+        residuals = (
+            self.models[model]
+            - amplitude * self.records[label("further methods", name)]["template"]
+        )
         u, v = (axis + centre for axis, centre in zip(self.axes, self.fiducial, strict=True))
         density = np.exp(-np.einsum("kr,kr->k", residuals, residuals) / 2)
         return Marginals.of_grid(u, v, density.reshape(len(v), len(u)))

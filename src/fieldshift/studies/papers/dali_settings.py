@@ -20,7 +20,7 @@ class PaperSettings(Settings):
 
 
 class DaliPaperSettings(DaliSettings):
-    paper: PaperSettings
+    paper: PaperSettings  # type: ignore[assignment]
 
     def check(self) -> None:
         super().check()
