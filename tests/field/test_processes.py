@@ -1,20 +1,36 @@
+import errno
 import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import fieldshift
+from fieldshift.errors import InputError
+from fieldshift.forward import MODELS
+from fieldshift.lattice import Lattice, estimate_cost
+from fieldshift.operators import THIRD_ORDER, build_operators, delta
 
 JOB = """
-from fieldshift.lattice import Lattice, columns
-from fieldshift.operators import delta
-lattice = Lattice(box=500, cutoff=0.2, precision="{}")
-(squared,) = lattice.compile([delta**2])(delta=lattice.white_noise(1, 0))
-print(lattice.gram(squared, squared), sum(columns._chunk_to_planes.stats.cache_hits.values()))
+import fcntl, sys
+def flock(*_):
+    raise OSError(int(sys.argv[2]), "no locks here")
+if sys.argv[2] != "works":
+    fcntl.flock = (lambda *_: None) if sys.argv[2] == "local" else flock
+
+from fieldshift.lattice import Lattice, caches, noise
+lattice = Lattice(box=100, cutoff=0.2, precision=sys.argv[1])
+field = lattice.white_noise(1, 0)
+modes, points = (field.repeat(2)[:128].reshape(2, 64) for _ in range(2))
+transform = caches.row_transform(modes, points, forward=True)
+points[:] = field[:64]
+transform()
+print(abs(modes).sum(), sum(noise._fill.stats.cache_hits.values()))
 """
 
 
@@ -25,21 +41,68 @@ def test_ranks_agree_on_odd_and_even_grids(mpirun, ranks):
     assert worst["single"] < 1e-5
 
 
-def test_caches_survive_jobs_that_start_at_once_from_an_unwritable_install(tmp_path):
+@pytest.fixture
+def jobs(tmp_path):
+    """Runs jobs at once from an unwritable install. Gives how many found their kernel cached."""
     package = tmp_path / "site" / "fieldshift"
     shutil.copytree(Path(fieldshift.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
     # Permissions do not bind root, but nobody can write into a file as if it were a folder.
     (package / "lattice" / "__pycache__").touch()
-    places = {"PYTHONPATH": package.parent, "XDG_CACHE_HOME": tmp_path / "cache", "HOME": tmp_path}
-    environment = os.environ | {name: str(path) for name, path in places.items()}
-    environment.pop("NUMBA_CACHE_DIR", None)
+    environment = os.environ | {"PYTHONPATH": str(package.parent), "HOME": str(tmp_path / "home")}
+    environment.pop("XDG_CACHE_HOME", None)
+    expected = 2 * abs(np.fft.fft(Lattice(box=100, cutoff=0.2).white_noise(1, 0)[:64])).sum()
 
-    def together(precisions):
-        commands = [[sys.executable, "-c", JOB.format(each)] for each in precisions]
-        jobs = [subprocess.Popen(c, env=environment, stdout=subprocess.PIPE) for c in commands]
-        return [tuple(map(float, job.communicate()[0].split())) for job in jobs]
+    def together(*arguments):
+        commands = [[sys.executable, "-c", JOB, *each.split()] for each in arguments]
+        started = [subprocess.Popen(c, env=environment, stdout=subprocess.PIPE) for c in commands]
+        values, hits = np.array([job.communicate()[0].split() for job in started], float).T
+        assert values == pytest.approx(expected, rel=1e-5)
+        return hits.sum()
 
-    cold, warm = together(["single", "double"] * 2), together(["single", "double"])
-    assert [value for value, _ in cold + warm] == pytest.approx([cold[1][0]] * 6, rel=1e-5)
-    assert [hits for _, hits in warm] == [1, 1]
-    assert list(tmp_path.rglob("*.wisdom"))
+    return together
+
+
+def test_caches_serve_jobs_that_start_at_once_whatever_locks_do(jobs, tmp_path):
+    jobs("single 524", f"double {errno.ENOLCK}", "single local")
+    assert jobs("single works", "double works") == 2
+    assert len(list(tmp_path.rglob("*.wisdom"))) == 2
+
+
+def test_damaged_caches_are_replaced(jobs, tmp_path):
+    jobs("single works")
+    entries = [*tmp_path.rglob("*.wisdom"), *tmp_path.rglob("*.kernel")]
+    assert len(entries) == 2
+    for damage in (lambda _: b""), (lambda content: content[:-99] + bytes(99)):
+        for path in entries:
+            path.write_bytes(damage(path.read_bytes()))
+        assert jobs("single works") == 0
+    assert jobs("single works") == 1
+
+
+def test_no_cache_is_needed(jobs, tmp_path):
+    (tmp_path / "home").touch()
+    assert jobs("single works") == 0
+
+
+def test_more_ranks_than_planes_are_refused_and_never_enlarge_the_grid():
+    cubic, survey = build_operators(THIRD_ORDER), {"box": 2000, "cutoff": 0.2}
+    assert estimate_cost(cubic.values(), **survey, ranks=256).grid == "256³"
+    with pytest.raises(InputError, match="at most 256 can be used"):
+        estimate_cost(cubic.values(), **survey, ranks=1024)
+    with pytest.raises(InputError, match="at most 192 can be used"):
+        estimate_cost([delta, delta**2, delta**3], **survey, ranks=256)
+    for model in MODELS.values():
+        with pytest.raises(InputError, match="can be used"):
+            model.estimate_cost({}, **survey, data_cutoff=0.2, ranks=256)
+    lattice = Lattice(box=100, cutoff=0.2, comm=SimpleNamespace(rank=0, size=17))
+    with pytest.raises(InputError, match="at most 16 can be used"):
+        lattice.compile([delta**3])
+
+
+def test_costs_are_estimated_without_loading_compiled_code():
+    script = (
+        "import sys; from fieldshift.forward import MODELS\n"
+        "for m in MODELS.values(): m.estimate_cost({}, box=600, cutoff=0.1, data_cutoff=0.1)\n"
+        "assert not {'numba', 'pyfftw', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from oracles import lagrangian_sum
@@ -118,3 +120,8 @@ def test_bad_input_is_refused():
         model(linear, theta * np.nan)
     with pytest.raises(ValueError, match="modes"):
         model(linear[1:], theta)
+
+
+@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=pytest.mark.long)])
+def test_any_number_of_ranks_gives_the_same(mpirun, ranks):
+    assert float(mpirun(ranks, Path(__file__).with_name("on_ranks.py"))) < 1e-9

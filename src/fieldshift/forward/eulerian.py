@@ -92,9 +92,7 @@ class _Evolved:
         for place, part in enumerate(parts):
             places[part.expression.order].append(place)
         self._linear = places.pop(1, [])
-        self._filters = np.zeros((0, len(lattice.multiplicity)), lattice.dtype)
-        if self._linear:
-            self._filters = linear_filters(lattice, [parts[p].expression for p in self._linear])
+        self._filters = linear_filters(lattice, [parts[p].expression for p in self._linear])
         self._terms = [
             (group, Terms(lattice, {str(p): parts[p].expression for p in group}, {}))
             for group in places.values()

@@ -7,65 +7,76 @@
 The integral is a sum over a grid of particles, and ⟨O⟩ is the mean over the box.
 """
 
-from collections.abc import Sequence
+from __future__ import annotations
+
 from fractions import Fraction
 from functools import cached_property
-from math import ceil, pi
+from math import pi
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fieldshift.forward.assignment import Assignment
 from fieldshift.forward.model import VJP, Model, Operators, linear_filters
-from fieldshift.lattice import Cost
-from fieldshift.lattice.gridded import GridProgram
+from fieldshift.lattice import Cost, Lattice
+from fieldshift.lattice.cost import particle_cost
 from fieldshift.operators import Expression, build_operators, delta, field
 from fieldshift.operators.expression import Atom, Filter, total
+
+if TYPE_CHECKING:
+    from fieldshift.lattice.assignment import Assignment
+    from fieldshift.lattice.gridded import GridProgram
 
 __all__ = ["LagrangianModel"]
 
 DISPLACEMENT = ("first order", "second order", "first order along z", "second order along z")
+"""The numbers that multiply s and s⁽²⁾."""
 
 
 class LagrangianModel(Model):
     """Particles are displaced by 2LPT, and carry the bias operators as weights."""
 
     def _prepare(self) -> None:
-        operators = list(self.kept.values())
-        self._is_linear = np.array([each.order == 1 for each in operators], bool)
-        if self._is_linear.any():
-            self._filters = linear_filters(self.linear, [o for o in operators if o.order == 1])
-        self._particles = self._make_particles(_weights(self.kept), self.kept)
+        self._layouts = _layouts(
+            self.kept,
+            self.missing,
+            self.data.box,
+            (self.linear.cutoff, self.data.cutoff),
+            self.redshift_space,
+            self.epsilon,
+            self.refinement,
+        )
+        self._particles = self._layouts[0].built(self.linear, self.data)
+        self._is_linear = np.array([each.order == 1 for each in self.kept.values()], bool)
+        self._filters = linear_filters(self.linear, [o for o in self.kept.values() if o.order == 1])
 
     def value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]:
         program, assignment = self._particles
-        response = self._evaluate(program, delta, self._numbers(theta))
+        response = self._evaluate(delta, self._numbers(theta))
         displacement, weight = program.values[:3], program.values[3]
-        weight += 1 - self._mean(program, weight)
+        weight += 1 - program.mean(weight)
 
         def vjp(left: np.ndarray) -> np.ndarray:
             assignment.vjp(displacement, weight, left, program.cotangents)
-            program.cotangents[3] -= self._mean(program, program.cotangents[3])
+            program.cotangents[3] -= program.mean(program.cotangents[3])
             gradients = program.vjp()
-            if response is None:
-                return gradients["delta"]
-            return gradients["delta"] + response.conj() * gradients["linear"]
+            return gradients["delta"] + response.conj() * gradients.get("linear", 0)
 
         return assignment(displacement, weight), vjp
 
     def parameter_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         program, assignment = self._particles
-        self._evaluate(program, delta, self._numbers(theta))
+        self._evaluate(delta, self._numbers(theta))
         displacement, weight = program.values[:3].copy(), program.values[3].copy()
-        weight += 1 - self._mean(program, weight)
+        weight += 1 - program.mean(weight)
         minus_ik = (-1j * self.data.fundamental * self.data.wavevectors).astype(self.data.dtype)
         rows = []
         # ψ and w are linear in the numbers, which are quadratic in θ: the differences are exact.
         for step in np.eye(len(self.parameters)):
             slopes = (self._numbers(theta + step) - self._numbers(theta - step)) / 2
-            self._evaluate(program, delta, slopes)
+            self._evaluate(delta, slopes)
             *motion, change = program.values
-            row = assignment(displacement, change - self._mean(program, change))
-            for axis in (axis for axis in range(3) if slopes[2 * (axis == 2)]):
+            row = assignment(displacement, change - program.mean(change))
+            for axis in np.flatnonzero(slopes[[0, 0, 2]]):  # only α and f move the particles
                 row += minus_ik[axis] * assignment(displacement, weight * motion[axis])
             rows.append(row)
         return np.array(rows)
@@ -74,7 +85,7 @@ class LagrangianModel(Model):
         program, assignment = self._missing_particles
         program(self._numbers(theta)[: len(DISPLACEMENT)], delta=delta)
         displacement, weights = program.values[:3], program.values[3:]
-        rows = [assignment(displacement, each - self._mean(program, each)) for each in weights]
+        rows = [assignment(displacement, each - program.mean(each)) for each in weights]
         return np.array(rows, self.data.dtype).reshape(len(rows), len(self.data.multiplicity))
 
     @classmethod
@@ -91,21 +102,13 @@ class LagrangianModel(Model):
         refinement: int = 1,
         ranks: int = 1,
     ) -> Cost:
-        size = particles_a_side(kept, box, cutoff, data_cutoff, epsilon, refinement)
-        return Cost(f"{size}³", 250 * ranks + 200 * size**3 / 2**20, 1e-7 * size**3)
+        settings = box, (cutoff, data_cutoff), redshift_space, epsilon, refinement
+        own, other = (each.cost(ranks) for each in _layouts(kept, missing or {}, *settings))
+        return own.beside(other, ranks) if missing else own
 
     @cached_property
     def _missing_particles(self) -> tuple[GridProgram, Assignment]:
-        return self._make_particles((list(self.missing.values()), []), self.missing)
-
-    def _make_particles(
-        self, weights: tuple[list[Expression], list[str]], operators: Operators
-    ) -> tuple[GridProgram, Assignment]:
-        cutoffs = self.linear.cutoff, self.data.cutoff
-        size = particles_a_side(operators, self.data.box, *cutoffs, self.epsilon, self.refinement)
-        expressions = [*_displacement(self.redshift_space), *weights[0]]
-        program = GridProgram(self.linear, size, expressions, [*DISPLACEMENT, *weights[1]])
-        return program, Assignment(self.data, size, self.refinement)
+        return self._layouts[1].built(self.linear, self.data)
 
     def _numbers(self, theta: np.ndarray) -> np.ndarray:
         """Those of the displacement, that of δ in the weight, and the kept operators'."""
@@ -113,36 +116,66 @@ class LagrangianModel(Model):
         f = biases.pop(0) if self.redshift_space else 0
         return np.array([alpha, alpha**2, alpha + f, alpha * (alpha + 2 * f), b1 - alpha, *biases])
 
-    def _evaluate(
-        self, program: GridProgram, delta: np.ndarray, numbers: np.ndarray
-    ) -> np.ndarray | None:
-        """Find ψ and w. First-order operators share one transform: return their filter."""
-        if not self._is_linear.any():
-            program(numbers, delta=delta)
-            return None
+    def _evaluate(self, delta: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """Find ψ and w. The first-order operators share one transform: return their filter."""
         biases = numbers[len(DISPLACEMENT) + 1 :][self._is_linear]
         response = biases.astype(self.linear.dtype) @ self._filters
-        program(numbers, delta=delta, linear=response * self.linear.checked(delta))
+        self._particles[0](numbers, delta=delta, linear=response * self.linear.checked(delta))
         return response
 
-    def _mean(self, program: GridProgram, values: np.ndarray) -> float:
-        return self.linear.sum_over_ranks(float(values.sum())) / program.size**3
+
+class _Layout(NamedTuple):
+    """Particles, before anything is allocated. The expressions are ψ and then weights."""
+
+    expressions: list[Expression]
+    numbers: list[str]
+    size: int
+    width: int
+
+    def cost(self, ranks: int) -> Cost:
+        return particle_cost(*self, ranks=ranks)
+
+    def built(self, linear: Lattice, data: Lattice) -> tuple[GridProgram, Assignment]:
+        from fieldshift.lattice.assignment import Assignment
+        from fieldshift.lattice.gridded import GridProgram
+
+        program = GridProgram(linear, self.size, self.expressions, self.numbers)
+        return program, Assignment(data, self.size, self.width)
 
 
-def particles_a_side(
-    operators: Operators,
+def _layouts(
+    kept: Operators,
+    missing: Operators,
     box: float,
-    cutoff: float,
-    data_cutoff: float,
+    cutoffs: tuple[float, float],
+    redshift_space: bool,
     epsilon: float,
     refinement: int,
-) -> int:
-    order = max([2, *(each.order for each in operators.values())])
-    return ceil((order * cutoff + data_cutoff) * box / (2 * pi) * (1 + (refinement - 1) / 3))
+) -> tuple[_Layout, _Layout]:
+    """The particles of F, and those that carry the missing operators."""
+    cutoff, data_cutoff = cutoffs
+    # Measured: what keeps F within 2e-3 of the integral (docs/engine.md).
+    accurate = 2.65 + (2.4 if redshift_space else 1.8) * epsilon * (data_cutoff / cutoff) ** 1.5
+
+    def size(operators: Operators) -> int:
+        # Second order is free of aliasing. Beyond it, the last half band has next to no power.
+        order = max([2, *(each.order - 0.5 for each in operators.values())])
+        wavenumber = max(accurate * cutoff, order * cutoff + data_cutoff)
+        return int((wavenumber + (refinement - 1) * cutoff) * box / (2 * pi)) + 1
+
+    psi, width = _displacement(redshift_space), 6 if refinement == 1 else 8
+    biases = [f"bias {number}" for number in range(1 + len(kept))]
+    terms = [field(b) * o for b, o in zip(biases[1:], kept.values(), strict=True) if o.order > 1]
+    linear = [field("linear")] if len(terms) < len(kept) else []
+    weight = total([field(biases[0]) * delta, *linear, *terms])
+    return (
+        _Layout([*psi, weight], [*DISPLACEMENT, *biases], size(kept), width),
+        _Layout([*psi, *missing.values()], [*DISPLACEMENT], size({**kept, **missing}), width),
+    )
 
 
 def _displacement(redshift_space: bool) -> list[Expression]:
-    """ψ along each axis. Both orders are summed first, so that they share a transform."""
+    """ψ along each axis. The two orders are summed first, so that they share a transform."""
     g2 = build_operators(["g2"])["g2"]
 
     def divergence(first: str, second: str) -> Expression:
@@ -150,16 +183,8 @@ def _displacement(redshift_space: bool) -> list[Expression]:
 
     across = divergence(*DISPLACEMENT[:2])
     along = divergence(*DISPLACEMENT[2:]) if redshift_space else across
-    filters = Filter(x=1, inverse=1), Filter(y=1, inverse=1), Filter(z=1, inverse=1)
     return [
-        Expression.of(Atom(f, s)) for f, s in zip(filters, (across, across, along), strict=True)
+        Expression.of(Atom(Filter(x=1, inverse=1), across)),
+        Expression.of(Atom(Filter(y=1, inverse=1), across)),
+        Expression.of(Atom(Filter(z=1, inverse=1), along)),
     ]
-
-
-def _weights(kept: Operators) -> tuple[list[Expression], list[str]]:
-    """w up to a constant, and the names of its numbers."""
-    operators: Sequence[Expression] = [delta, *kept.values()]
-    names = [f"bias {number}" for number in range(len(operators))]
-    terms = [field(n) * o for n, o in zip(names, operators, strict=True) if o.order > 1]
-    linear = [field("linear")] if len(terms) < len(kept) else []
-    return [total([field(names[0]) * delta, *terms, *linear])], names

@@ -1,12 +1,13 @@
 """What every forward model F(δ; θ) offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from fieldshift.errors import InputError, unknown
 from fieldshift.lattice import Cost, Lattice, Resampling
+from fieldshift.lattice.program import multiplier
 from fieldshift.operators import Expression
 
 __all__ = ["VJP", "Model", "Operators", "linear_filters"]
@@ -125,6 +126,12 @@ class Model(ABC):
         return theta
 
 
-def linear_filters(lattice: Lattice, operators: Iterable[Expression]) -> np.ndarray:
+def linear_filters(lattice: Lattice, operators: Sequence[Expression]) -> np.ndarray:
     """What each first-order operator multiplies δ_k by, one a row."""
-    return lattice.compile(operators)(delta=lattice.multiplicity > 0)
+    filters = np.zeros((len(operators), len(lattice.multiplicity)), lattice.dtype)
+    for row, operator in zip(filters, operators, strict=True):
+        for (atom,), coefficient in operator.terms:
+            row += float(coefficient) * multiplier(
+                atom.filter, lattice.fundamental * lattice.wavevectors
+            )
+    return filters

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from fieldshift.lattice._simd.calls import call
+from fieldshift.lattice._simd.lanes import TILE, Array, inlined, load_transposed, store
 from fieldshift.lattice.caches import kernel, row_transform
-from fieldshift.lattice.calls import call
 from fieldshift.lattice.grid import Grid, flat, pitch
-from fieldshift.lattice.lanes import TILE, Array, inlined, load_transposed, store
 from fieldshift.lattice.planner import Line
 from fieldshift.lattice.sphere import GROUP, Sphere
 

@@ -1,22 +1,26 @@
 """What a set of expressions will cost, known before anything is allocated."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from math import log2, pi, prod, sqrt
 
-from fieldshift.lattice.grid import describe, grid_shape
-from fieldshift.lattice.planner import plan
+from fieldshift.lattice.grid import describe, grid_shape, require_planes, require_size
+from fieldshift.lattice.planner import atoms_by_source, plan
 from fieldshift.lattice.sphere import squared_radius
 from fieldshift.operators import Expression
 
-__all__ = ["Cost", "estimate_cost"]
+__all__ = ["Cost", "estimate_cost", "particle_cost"]
 
 # Single precision on one core, for each field transformed, per N³ log2 N: see docs/performance.md.
 SECONDS_PER_POINT = 1.6e-10
 PROCESS_MB = 250
 # Wavevectors, spectra, and the arithmetic that callers do on whole fields.
 SPARE_FIELDS = 8
+# Of a value and its gradient: to assign a particle with six taps, and for each field on the grid,
+# per N³ and per N⁴.
+SECONDS_PER_PARTICLE = 4e-8
+SECONDS_PER_FIELD = 1.2e-9, 6e-11
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,10 @@ class Cost:
     seconds: float
     """For one evaluation on one core."""
 
+    def beside(self, other: "Cost", ranks: int) -> "Cost":
+        """With the memory of something else that the same processes hold."""
+        return replace(self, memory_mb=self.memory_mb + other.memory_mb - ranks * PROCESS_MB)
+
 
 def estimate_cost(
     expressions: Iterable[Expression],
@@ -36,7 +44,23 @@ def estimate_cost(
     precision: str = "single",
     ranks: int = 1,
 ) -> Cost:
-    schedule, radius2 = plan(list(expressions)), squared_radius(box, cutoff)
+    """The cost of evaluating expressions with ``Lattice.compile``.
+
+    Args:
+        expressions: What is evaluated, in one program or in one for each order.
+        box: The side, in Mpc/h.
+        cutoff: Λ, in h/Mpc.
+        precision: "single" or "double".
+        ranks: How many share the work.
+
+    Raises:
+        InputError: If the grid would be too large, or has fewer planes than there are ranks.
+    """
+    expressions, radius2 = list(expressions), squared_radius(box, cutoff)
+    if ranks > 1:
+        lowest = min((each.order for each in expressions if each.order > 1), default=1)
+        grid_shape(plan([e for e in expressions if e.order == lowest]), radius2, ranks=ranks)
+    schedule = plan(expressions)
     shape = grid_shape(schedule, radius2, ranks=ranks)
     radius, bands = sqrt(radius2) + 1, schedule.bands
 
@@ -58,3 +82,18 @@ def estimate_cost(
         memory_mb=ranks * PROCESS_MB + 8 * width * numbers / 2**20,
         seconds=SECONDS_PER_POINT * width * max(transforms, 1) * prod(shape) * log2(shape[2]),
     )
+
+
+def particle_cost(
+    expressions: Sequence[Expression], numbers: Sequence[str], size: int, width: int, *, ranks: int
+) -> Cost:
+    """That of a ``GridProgram`` with its ``Assignment``, there and back, in single precision."""
+    require_size(size)
+    require_planes(size, ranks)
+    sources = atoms_by_source(expressions, numbers)
+    atoms = [len(group) for group in sources.values()]
+    per_field = SECONDS_PER_FIELD[0] + SECONDS_PER_FIELD[1] * size
+    seconds = SECONDS_PER_PARTICLE * (width / 6) ** 2 + per_field * (sum(atoms) + len(atoms))
+    shared = 3 * len(expressions) + len(atoms) + sum(atoms) + max(atoms) + SPARE_FIELDS
+    grids = shared + ranks * SPARE_FIELDS
+    return Cost(f"{size}³", ranks * PROCESS_MB + 4 * grids * size**3 / 2**20, seconds * size**3)

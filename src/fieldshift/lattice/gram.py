@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fieldshift.lattice._simd.lanes import Array
 from fieldshift.lattice.caches import kernel
-from fieldshift.lattice.lanes import Array
 
 __all__ = ["weighted_products"]
 

@@ -6,11 +6,20 @@ from math import isqrt, prod
 import numpy as np
 
 from fieldshift.errors import InputError
-from fieldshift.lattice.lanes import TILE
 from fieldshift.lattice.planner import Plan
-from fieldshift.lattice.sphere import round_up
+from fieldshift.lattice.sphere import TILE, round_up
 
-__all__ = ["MAX_GRID", "Grid", "Shape", "aligned_zeros", "describe", "flat", "grid_shape", "pitch"]
+__all__ = [
+    "Grid",
+    "Shape",
+    "aligned_zeros",
+    "describe",
+    "flat",
+    "grid_shape",
+    "pitch",
+    "require_planes",
+    "require_size",
+]
 
 MAX_GRID = 8192
 # Of the time that grows with each axis's length, the part spent in its own transforms.
@@ -68,17 +77,32 @@ def grid_shape(plan: Plan, radius2: int, *, ranks: int = 1, requested: int | Non
     extent = isqrt(radius2)
     # The tiles at the two ends of a row must not overlap.
     whole_tiles = 2 * round_up(max(plan.bands.values()) * extent + 1, TILE)
-    unaliased = max((plan.order + 1) * extent + 1, ranks)
+    unaliased = (plan.order + 1) * extent + 1
     smallest = max(unaliased, whole_tiles)
     if requested is not None and requested < smallest:
         raise InputError(f"a grid of {requested}³ is too small: these operators need {smallest}³")
-    if (requested or smallest) > MAX_GRID:
+    require_size(requested or smallest)
+    axes = zip((unaliased, smallest, smallest), TRANSFORM_SHARES, strict=True)
+    shape = tuple(requested or _fastest(shortest, share) for shortest, share in axes)
+    if plan.stages:
+        require_planes(shape[0], ranks)
+    return shape
+
+
+def require_size(size: int) -> None:
+    if size > MAX_GRID:
         raise InputError(
-            f"the grid would be {requested or smallest}³, above the limit of {MAX_GRID}³; "
+            f"the grid would be {size}³, above the limit of {MAX_GRID}³; "
             "lower the box or the cutoff"
         )
-    axes = zip((unaliased, smallest, smallest), TRANSFORM_SHARES, strict=True)
-    return tuple(requested or _fastest(shortest, share) for shortest, share in axes)
+
+
+def require_planes(planes: int, ranks: int) -> None:
+    if ranks > planes:
+        raise InputError(
+            f"{ranks} ranks are too many for a grid of {planes} planes: at most {planes} can be "
+            "used at this box and cutoff"
+        )
 
 
 def _fastest(smallest: int, share: float) -> int:

@@ -4,34 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from fieldshift.lattice.grid import aligned_zeros, pitch
+from fieldshift.lattice._simd.products import ProductLoop
+from fieldshift.lattice.grid import aligned_zeros, pitch, require_planes
 from fieldshift.lattice.lattice import Lattice
-from fieldshift.lattice.products import ProductLoop
+from fieldshift.lattice.planner import atoms_by_source
 from fieldshift.lattice.series import Series, amplitudes_of, modes_of, own_planes
 from fieldshift.operators.calculus import cofactor
 from fieldshift.operators.expression import Atom, Expression, Filter, field, total
 
-__all__ = ["GridProgram", "atoms_by_source"]
+__all__ = ["GridProgram"]
 
 Source = str | Expression
-
-
-def atoms_by_source(
-    expressions: Iterable[Expression], numbers: Sequence[str]
-) -> dict[Source, list[Atom]]:
-    """Every field to transform. A source comes after those that it is made of."""
-    found: dict[Source, list[Atom]] = {}
-
-    def visit(expression: Expression) -> None:
-        for atom in (atom for atom in expression.atoms if atom.source not in numbers):
-            if isinstance(atom.source, Expression) and atom.source not in found:
-                visit(atom.source)
-            if atom not in found.setdefault(atom.source, []):
-                found[atom.source].append(atom)
-
-    for expression in expressions:
-        visit(expression)
-    return found
 
 
 class GridProgram:
@@ -55,6 +38,7 @@ class GridProgram:
         expressions: Sequence[Expression],
         numbers: Sequence[str] = (),
     ) -> None:
+        require_planes(size, lattice.ranks)
         self.lattice, self.size = lattice, size
         self._atoms = atoms_by_source(expressions, numbers)
         self._numbers = [field(name).atoms[0] for name in numbers]
@@ -114,6 +98,10 @@ class GridProgram:
                 place = self._outputs + self._products.index(source, self._outputs)
                 series.evaluate(cube * series.normalization, {Filter(): self._fields[place]})
         return gradients
+
+    def mean(self, values: np.ndarray) -> float:
+        """The mean over the whole grid, from the values at this rank's points."""
+        return self.lattice.sum_over_ranks(float(values.sum())) / self.size**3
 
     def _cotangent(self, atom: Atom) -> Expression:
         pairs = zip(self._products, self._cotangents, strict=True)

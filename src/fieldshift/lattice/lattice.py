@@ -1,17 +1,17 @@
-"""A periodic box with a sharp cutoff, shared out over MPI ranks."""
+"""A periodic box with a sharp cutoff, shared out over MPI ranks.
+
+Compiled code is imported when it is first needed, so that planning a run does not wait for it.
+"""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from math import pi
 from typing import Any, Literal
 
 import numpy as np
 
 from fieldshift.errors import InputError
-from fieldshift.lattice.columns import ColumnTransform
-from fieldshift.lattice.gram import weighted_products
 from fieldshift.lattice.grid import Grid, grid_shape
-from fieldshift.lattice.noise import white_noise
 from fieldshift.lattice.planner import plan
 from fieldshift.lattice.program import Program
 from fieldshift.lattice.sphere import Sphere, squared_radius
@@ -47,7 +47,7 @@ class Lattice:
         self._sphere = self._band(1)
         self.extent = self._sphere.extent
         """The largest wavenumber along an axis, in units of the fundamental."""
-        self._transforms: dict[tuple[Grid, int], ColumnTransform] = {}
+        self._transforms: dict[tuple[Grid, int], Any] = {}
 
     @property
     def volume(self) -> float:
@@ -78,6 +78,8 @@ class Lattice:
         self, seed: int, realization: int, *, stream: int = 0, phases_only: bool = False
     ) -> np.ndarray:
         """A Gaussian field with ⟨|w_k|²⟩ = 1, or its phases alone: the best probe of a trace."""
+        from fieldshift.lattice.noise import white_noise
+
         return white_noise(
             self._sphere,
             self.dtype,
@@ -92,13 +94,7 @@ class Lattice:
         schedule = plan(list(expressions))
         shape = grid_shape(schedule, self._sphere.radius2, ranks=self._sphere.ranks, requested=grid)
         layout = Grid(shape, self.fundamental, self.dtype)
-        bands = sorted({1, *schedule.bands.values()})
-        for band in bands:
-            if (layout, band) not in self._transforms:
-                self._transforms[layout, band] = ColumnTransform(
-                    layout, self._band(band), self.comm
-                )
-        return Program(schedule, layout, {band: self._transforms[layout, band] for band in bands})
+        return Program(schedule, layout, self._sphere, partial(self._transform, layout))
 
     def gram(
         self, left: np.ndarray, right: np.ndarray, *, weight: np.ndarray | None = None
@@ -107,6 +103,8 @@ class Lattice:
 
         Either may be one field. The sums are in double precision.
         """
+        from fieldshift.lattice.gram import weighted_products
+
         weights = self.multiplicity * (np.float32(1) if weight is None else weight)
         return self.sum_over_ranks(weighted_products(left, right, weights))
 
@@ -130,6 +128,14 @@ class Lattice:
         if np.shape(modes) != (self._sphere.size,):
             raise ValueError(f"A field must be given as this rank's {self._sphere.size} modes.")
         return np.ascontiguousarray(modes, self.dtype)
+
+    def _transform(self, grid: Grid, band: int) -> Any:
+        """The transform along x, which programs on one grid share with its memory."""
+        from fieldshift.lattice.columns import ColumnTransform
+
+        if (grid, band) not in self._transforms:
+            self._transforms[grid, band] = ColumnTransform(grid, self._band(band), self.comm)
+        return self._transforms[grid, band]
 
     def _band(self, band: int) -> Sphere:
         return Sphere(squared_radius(self.box, self.cutoff), band, self.rank, self.ranks)

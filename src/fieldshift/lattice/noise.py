@@ -6,8 +6,8 @@ change it.
 
 import numpy as np
 
+from fieldshift.lattice._simd.lanes import inlined
 from fieldshift.lattice.caches import kernel
-from fieldshift.lattice.lanes import inlined
 from fieldshift.lattice.sphere import Sphere
 
 __all__ = ["white_noise"]

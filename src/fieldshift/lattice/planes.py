@@ -10,11 +10,11 @@ from math import prod
 
 import numpy as np
 
+from fieldshift.lattice._simd.plane_kernels import LINK, through_real_space
+from fieldshift.lattice._simd.products import ProductLoop
 from fieldshift.lattice.caches import row_transform
 from fieldshift.lattice.grid import Grid, flat, pitch
-from fieldshift.lattice.plane_kernels import LINK, through_real_space
 from fieldshift.lattice.planner import Line, Spectrum, Stage, sheet_of
-from fieldshift.lattice.products import ProductLoop
 from fieldshift.lattice.sheets import Sheets
 from fieldshift.lattice.sphere import Sphere, round_up
 from fieldshift.operators.expression import Filter

@@ -7,7 +7,7 @@ adds the filtered products to other spectra. A spectrum of band b holds the mode
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import prod
@@ -16,7 +16,17 @@ from typing import NamedTuple
 from fieldshift.operators.calculus import cofactor
 from fieldshift.operators.expression import Atom, Expression, Filter, monomial_order, total
 
-__all__ = ["Line", "Plan", "Sheet", "Spectrum", "Stage", "Term", "plan", "sheet_of"]
+__all__ = [
+    "Line",
+    "Plan",
+    "Sheet",
+    "Spectrum",
+    "Stage",
+    "Term",
+    "atoms_by_source",
+    "plan",
+    "sheet_of",
+]
 
 Spectrum = str | int | Expression
 """An input by name, an output by number, or an intermediate field."""
@@ -149,6 +159,24 @@ def plan(expressions: Sequence[Expression]) -> Plan:
         outputs=len(expressions),
         order=max(expression.order for expression in expressions),
     )
+
+
+def atoms_by_source(
+    expressions: Iterable[Expression], numbers: Sequence[str]
+) -> dict[str | Expression, list[Atom]]:
+    """Every field to transform. A source comes after those that it is made of."""
+    found: dict[str | Expression, list[Atom]] = {}
+
+    def visit(expression: Expression) -> None:
+        for atom in (atom for atom in expression.atoms if atom.source not in numbers):
+            if isinstance(atom.source, Expression) and atom.source not in found:
+                visit(atom.source)
+            if atom not in found.setdefault(atom.source, []):
+                found[atom.source].append(atom)
+
+    for expression in expressions:
+        visit(expression)
+    return found
 
 
 def _terms(target: Spectrum, expression: Expression) -> Iterator[Term]:

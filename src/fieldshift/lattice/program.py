@@ -1,27 +1,42 @@
 """Runs a plan: the stages in order, each between the two transforms along x."""
 
-from collections.abc import Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fieldshift.lattice.columns import ColumnTransform
 from fieldshift.lattice.grid import Grid
-from fieldshift.lattice.planes import PlaneSweep
-from fieldshift.lattice.planner import Line, Plan, Spectrum, Term
+from fieldshift.lattice.planner import Line, Plan, Spectrum
+from fieldshift.lattice.sphere import Sphere
+from fieldshift.operators.expression import Filter
 
-__all__ = ["Program"]
+if TYPE_CHECKING:
+    from fieldshift.lattice.columns import ColumnTransform
+    from fieldshift.lattice.planes import PlaneSweep
+
+__all__ = ["Program", "multiplier"]
 
 
 class Program:
     """Expressions ready to be evaluated on one lattice. Made by ``Lattice.compile``."""
 
-    def __init__(self, plan: Plan, grid: Grid, columns: Mapping[int, ColumnTransform]) -> None:
-        self.plan, self.grid = plan, grid
-        self._columns = {spectrum: columns[band] for spectrum, band in plan.bands.items()}
-        self._sphere = columns[1].sphere
-        spheres = {spectrum: transform.sphere for spectrum, transform in self._columns.items()}
+    def __init__(
+        self, plan: Plan, grid: Grid, sphere: Sphere, transform: Callable[[int], ColumnTransform]
+    ) -> None:
+        """``transform`` gives the one along x for a band."""
+        from fieldshift.lattice.planes import PlaneSweep
+
+        self.plan, self.grid, self._sphere = plan, grid, sphere
+        bands = plan.bands if plan.stages else {}
+        self._columns = {spectrum: transform(band) for spectrum, band in bands.items()}
+        spheres = {spectrum: each.sphere for spectrum, each in self._columns.items()}
         self._sweeps = [PlaneSweep(stage, grid, spheres) for stage in plan.stages]
-        self._linear = [(term, self._multiplier(term)) for term in plan.linear_terms]
+        self._linear = []
+        for term in plan.linear_terms:
+            factors = multiplier(term.filter, grid.fundamental * sphere.wavevectors())
+            self._linear.append((term, (term.coefficient * factors).astype(grid.complex)))
         self._intermediates = {
             spectrum: np.empty(sphere.size, grid.complex)
             for spectrum, sphere in spheres.items()
@@ -41,8 +56,8 @@ class Program:
         for spectrum, values in self._intermediates.items():
             values.view(np.uint8).fill(0)
             spectra[spectrum] = values
-        for term, multiplier in self._linear:
-            spectra[term.target] += multiplier * spectra[term.source]
+        for term, factors in self._linear:
+            spectra[term.target] += factors * spectra[term.source]
         held: dict[Line, np.ndarray] = {}
         for sweep in self._sweeps:
             self._run(sweep, spectra, held)
@@ -71,9 +86,9 @@ class Program:
         for line in lines:
             self._columns[line.spectrum].give_back(held.pop(line))
 
-    def _multiplier(self, term: Term) -> np.ndarray:
-        k = self.grid.fundamental * self._sphere.wavevectors()
-        k2 = (k**2).sum(axis=0)
-        derivatives = np.prod((1j * k) ** np.array(term.filter[:3])[:, None], axis=0)
-        inverse = (-1 / np.where(k2 > 0, k2, 1)) ** term.filter.inverse
-        return (term.coefficient * derivatives * inverse * (k2 > 0)).astype(self.grid.complex)
+
+def multiplier(its_filter: Filter, k: np.ndarray) -> np.ndarray:
+    """What a filter multiplies each mode by. ``k`` is (3, modes), in h/Mpc."""
+    k2 = (k**2).sum(axis=0)
+    derivatives = np.prod((1j * k) ** np.array(its_filter[:3])[:, None], axis=0)
+    return derivatives * (-1 / np.where(k2 > 0, k2, 1)) ** its_filter.inverse * (k2 > 0)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fieldshift.lattice._simd.lanes import TILE, load, prefetch, store
 from fieldshift.lattice.caches import kernel, row_transform
 from fieldshift.lattice.grid import Grid, flat, pitch
-from fieldshift.lattice.lanes import TILE, load, prefetch, store
 from fieldshift.lattice.planner import Line, Sheet, Spectrum
 from fieldshift.lattice.sphere import Sphere, round_up
 

@@ -9,9 +9,10 @@ from math import isqrt, pi
 
 import numpy as np
 
-from fieldshift.lattice.lanes import TILE
+__all__ = ["GROUP", "TILE", "Sphere", "round_up", "squared_radius"]
 
-__all__ = ["GROUP", "Sphere", "round_up", "squared_radius"]
+TILE = 4
+"""Adjacent columns that move together: the complex numbers in one SIMD vector."""
 
 # Columns sent together, and those transformed together.
 CHUNK = 256

@@ -15,27 +15,29 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from fieldshift.lattice.sphere import TILE
+
 __all__ = [
     "TILE",
     "Array",
+    "broadcast",
     "conjugate",
     "inlined",
     "intrinsic",
+    "lane",
     "load",
     "load_transposed",
     "prefetch",
     "reverse",
     "splat",
     "store",
+    "sums",
     "times",
     "times_i",
     "transposed",
 ]
 
 Array = np.ndarray
-
-TILE = 4
-"""Complex numbers in the vector that ``load`` gives."""
 
 # Numba's own annotations describe neither these options nor how an intrinsic is called.
 _njit: Any = numba.njit
@@ -107,6 +109,28 @@ def splat(builder: Any, number: Any, vector: ir.VectorType) -> Any:
     return builder.shuffle_vector(first, first, _mask([0] * vector.count))
 
 
+@intrinsic
+def broadcast(_: Any, array: Any, number: Any) -> Any:
+    """A tile of the array's type with this number in every lane."""
+    lanes = Lanes(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = context.cast(builder, args[1], number, array.dtype)
+        return splat(builder, value, context.get_value_type(lanes))
+
+    return lanes(array, number), emit
+
+
+@intrinsic
+def lane(_: Any, tile: Any, index: Any) -> Any:
+    """One real number of a tile."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(*args)
+
+    return tile.dtype(tile, types.intp), emit
+
+
 def _define_arithmetic(python_operator: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
@@ -144,6 +168,20 @@ _evens = _shuffler(0, 1, 8, 9, 4, 5, 12, 13)
 _odds = _shuffler(2, 3, 10, 11, 6, 7, 14, 15)
 _fronts = _shuffler(0, 1, 2, 3, 8, 9, 10, 11)
 _backs = _shuffler(4, 5, 6, 7, 12, 13, 14, 15)
+_left_parts = _shuffler(0, 2, 8, 10, 4, 6, 12, 14)
+_right_parts = _shuffler(1, 3, 9, 11, 5, 7, 13, 15)
+
+
+@inlined
+def _pair_sums(first: Any, second: Any) -> Any:
+    return _left_parts(first, second) + _right_parts(first, second)
+
+
+@inlined
+def sums(a: Any, b: Any, c: Any, d: Any) -> Any:
+    """A tile that starts with the sum over the lanes of each of these."""
+    halves = _pair_sums(_pair_sums(a, b), _pair_sums(c, d))
+    return halves + _backs(halves, halves)
 
 
 @intrinsic

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 
-from fieldshift.lattice.lanes import splat
+from fieldshift.lattice._simd.lanes import splat
 from fieldshift.operators.expression import Atom, Expression
 from fieldshift.operators.horner import ONE, Operand, factorized
 

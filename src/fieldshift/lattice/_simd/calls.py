@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fieldshift.lattice.lanes import intrinsic
+from fieldshift.lattice._simd.lanes import intrinsic
 
 __all__ = ["call", "call_compiled"]
 

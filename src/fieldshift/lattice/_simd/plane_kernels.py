@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fieldshift.lattice.caches import kernel
-from fieldshift.lattice.calls import call, call_compiled
-from fieldshift.lattice.lanes import (
+from fieldshift.lattice._simd.calls import call, call_compiled
+from fieldshift.lattice._simd.lanes import (
     TILE,
     Array,
     conjugate,
@@ -20,6 +19,7 @@ from fieldshift.lattice.lanes import (
     times_i,
     transposed,
 )
+from fieldshift.lattice.caches import kernel
 
 __all__ = ["LINK", "through_real_space"]
 
