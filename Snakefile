@@ -1,41 +1,31 @@
-# Batches of each study, then its tables and figures, then the page.
+# The batches of each study, then its tables and figures, then the page.
 #
 # `snakemake --cores N [--configfile FILE] [--config full=true]` does what `fieldshift run` does.
-# fieldshift.campaign.run says why the rules' files are markers and not the results themselves.
+# Any table is a target, as in `snakemake --cores N results/field_table1/shifts.csv`.
 
-from fieldshift.campaign.workflow import (
-    OwnRun,
-    launcher,
-    order_of,
-    pattern,
-    prerequisites,
-    worker,
-)
-from fieldshift.report import terminal
+from fieldshift.campaign.workflow import Campaign
+from fieldshift.report.terminal import Messages
 
-campaign = OwnRun(workflow, on_start=terminal.show_notes)
-
-
-localrules:
-    all,
-    aggregate,
-    page,
+campaign = Campaign(workflow, config, workflow.snakefile, Messages())
+RESULTS, LOGS = campaign.results, campaign.logs
 
 
 rule all:
     input:
-        campaign.targets,
+        f"{RESULTS}/report.html",
 
 
 include: "workflow/rules/batches.smk"
 include: "workflow/rules/report.smk"
 
 
+onstart:
+    campaign.start()
+
+
 onsuccess:
-    if campaign.run:
-        terminal.show_answers(campaign.run)
+    campaign.succeed()
 
 
 onerror:
-    if campaign.run:
-        terminal.say(f"Error: {campaign.run.failure()}")
+    campaign.fail()

@@ -1,85 +1,79 @@
-"""What the workflow costs around the science: ``./run exec python benchmarks/workflow.py``."""
+"""What the workflow costs around the science, beside the same commands of an earlier release.
+
+git clone . ../released && git -C ../released checkout 5c15aeb
+./run exec python benchmarks/workflow.py ../released
+"""
 
 import argparse
-import contextlib
-import shlex
+import json
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import yaml
+from fieldshift.campaign.yamlfile import read_yaml
 
-from fieldshift.campaign.config import load_config
-from fieldshift.campaign.machine import Machine
-from fieldshift.campaign.run import prepare_run
-from fieldshift.campaign.store import read_facts
+HERE = Path(__file__).parents[1]
+TWO_PARAMETERS = {
+    "kind": "dali",
+    "model": "model.py:predict",
+    "parameters": {"a": 1, "b": 2},
+    "covariance": [0.01] * 3,
+    "systematics": {"tilt": [0.01, 0.02, 0.03]},
+}
+MODEL = "def predict(theta):\n    a, b = theta\n    return [a**2, a * b, b]\n"
 
-FIELDSHIFT = (sys.executable, "-m", "fieldshift")
-RANKS = (1, 2) if Machine.here().has_mpi else (1,)
-TABLE_1 = load_config().blocks["field_table1"] | {"methods": ["lattice"], "ranks": RANKS[-1]}
 
-
-def seconds(folder: Path, *options: str, repeats: int = 1) -> float:
+def seconds(checkout: Path, folder: Path, *options: str, repeats: int, afresh: bool) -> float:
     times = []
     for _ in range(repeats):
+        if afresh:
+            shutil.rmtree(folder / "results", ignore_errors=True)
         start = time.perf_counter()
-        subprocess.run([*FIELDSHIFT, *options], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, "-m", "fieldshift", *options],
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": str(checkout / "src")},
+            check=True,
+            capture_output=True,
+        )
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def project(root: Path, name: str, **changes: object) -> Path:
-    folder = root / name
-    folder.mkdir()
-    (folder / "config.yaml").write_text(yaml.safe_dump({"studies": {"a": TABLE_1 | changes}}))
-    return folder
+def main(released: Path, root: Path, *, whole: bool) -> None:
+    papers = read_yaml(released / "config.yaml")["studies"]
+    many = papers["field_table1"] | {"methods": ["lattice"], "realizations": 10_000}
+    checkouts = {"released": released.absolute(), "now": HERE}
 
+    def compare(what: str, studies: dict, *options: str, repeats: int, afresh: bool) -> None:
+        times = []
+        for name, checkout in checkouts.items():
+            folder = root / name
+            folder.mkdir(exist_ok=True)
+            (folder / "config.yaml").write_text(json.dumps({"studies": studies}))
+            (folder / "model.py").write_text(MODEL)
+            times.append(seconds(checkout, folder, *options, repeats=repeats, afresh=afresh))
+        print(f"{what}: {times[1]:.2f} s, against {times[0]:.2f} s", flush=True)
 
-def in_tasks(folder: Path) -> float:
-    return sum(read_facts(path)["seconds"] for path in folder.glob("results/a/batches/*.h5"))
-
-
-def job_start_up(root: Path, ranks: int) -> float:
-    """From the launch of a job to its end, for two realizations of a tiny box."""
-    folder = project(root, f"start-up {ranks}", box=200, realizations=2, ranks=ranks)
-    machine, times = Machine.here(ranks), []
-    launcher = [*shlex.split(machine.launcher), "-n", str(ranks)] if ranks > 1 else []
-    for _ in range(4):  # the first fills the caches
-        with prepare_run(load_config(folder / "config.yaml"), machine, afresh=True) as run:
-            order = run.file(next(iter(run.orders)), "order")
-            worker = [sys.executable, "-m", "fieldshift.campaign.worker", order, str(ranks), "1"]
-            start = time.perf_counter()
-            subprocess.run([*launcher, *worker], check=True)
-            times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def main(root: Path, realizations: int) -> None:
-    print(f"fieldshift --help: {seconds(root, '--help', repeats=5):.2f} s")
-    for ranks in RANKS:
-        print(f"A whole job on a tiny box, {ranks} rank(s): {job_start_up(root, ranks):.2f} s")
-
-    many = project(root, "many", realizations=10_000)
-    print(f"Dry run, 10,000 realizations: {seconds(many, 'run', 'config.yaml', '-n'):.1f} s")
-
-    for ranks in RANKS:
-        options = ("run", "config.yaml", "--cores", str(ranks))
-        seconds(project(root, f"warm {ranks}", realizations=2, ranks=ranks), *options)
-        folder = project(root, f"timed {ranks}", realizations=realizations, ranks=ranks)
-        wall, tasks = seconds(folder, *options), in_tasks(folder)
-        print(
-            f"{realizations} realizations at L = 2000 on {ranks} rank(s): {wall:.1f} s, of which "
-            f"{tasks:.1f} s in tasks ({tasks / realizations:.3f} s each) and "
-            f"{1 - tasks / wall:.0%} in all else, the report included"
-        )
-    print(f"A rerun with nothing to do: {seconds(folder, *options, repeats=3):.1f} s")
+    run = ("run", "config.yaml")
+    compare("fieldshift --help", {}, "--help", repeats=5, afresh=False)
+    compare("A dry run of 10,000 realizations", {"a": many}, *run, "-n", repeats=3, afresh=True)
+    compare("A DALI study of two parameters", {"a": TWO_PARAMETERS}, *run, repeats=3, afresh=True)
+    if whole:
+        tiny = {"a": many | {"realizations": 2}, "b": papers["field_y3"] | {"realizations": 2}}
+        compare("Filling the caches of kernels and plans", tiny, *run, repeats=1, afresh=True)
+        compare("The release's default config", papers, *run, repeats=1, afresh=True)
+        compare("The same again, with nothing to do", papers, *run, repeats=3, afresh=False)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--realizations", type=int, default=100)
+    parser.add_argument("released", type=Path, help="a checkout of the release")
+    parser.add_argument("--quick", action="store_true", help="leave out the default config")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        main(Path(scratch), arguments.realizations)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(arguments.released, Path(scratch), whole=not arguments.quick)

@@ -3,7 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +42,9 @@ def main(version: Annotated[bool, typer.Option("--version", help="Show it.")] = 
 def run(
     context: typer.Context,
     full: Full = False,
+    study: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Run just this study. May be repeated.")
+    ] = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit the jobs to SLURM.")] = False,
     launcher: Annotated[
         str | None, typer.Option(help="What starts MPI ranks, such as 'srun --mpi=pmix'.")
@@ -56,20 +59,21 @@ def run(
     from fieldshift.report import terminal
 
     with _plain_errors():
-        launch = Launch(context.args, full=full, slurm=slurm, launcher=launcher)
+        launch = Launch(
+            context.args, full=full, studies=study or (), slurm=slurm, launcher=launcher
+        )
         if launch.overlooks_config:
-            terminal.say("These are the papers' tables. For yours: fieldshift run config.yaml")
-        with launch.prepare() as prepared:
-            if not (launch.prints_for_programs and prepared.orders):
-                terminal.show_notes(prepared)
-            if launch.is_dry:
-                raise typer.Exit(bool(prepared.orders) and not launch.execute(prepared))
-            if prepared.orders:
-                with terminal.show_progress(prepared):
-                    launch.execute(prepared)
-            if not prepared.succeeded:
-                raise InputError(prepared.failure())
-            terminal.show_answers(prepared)
+            typer.echo(
+                "These are the papers' tables. For yours: fieldshift run config.yaml", err=True
+            )
+        request = launch.request
+        if not launch.options and request.is_finished:
+            terminal.say("Nothing to be done.")
+        else:
+            with closing(terminal.Bars()) as bars:
+                if not launch.call_snakemake(bars):
+                    return
+        terminal.show_answers(request.config.results, list(request.config.studies))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """A folder with a config in it, and ways to run it as a user would."""
 
+import json
 import os
 import signal
 import subprocess
@@ -10,7 +11,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import yaml
 
 from fieldshift.campaign.bundled import SNAKEFILE
 
@@ -24,12 +24,13 @@ class Project:
         self.config = folder / "config.yaml"
         self.signals = folder / "signals"
         self.signals.mkdir(parents=True)
-        self.environment = {**os.environ, "PYTHONPATH": str(TOY), "TOY_SIGNALS": str(self.signals)}
+        path = os.pathsep.join(filter(None, [str(TOY), os.environ.get("PYTHONPATH")]))
+        self.environment = {**os.environ, "PYTHONPATH": path, "TOY_SIGNALS": str(self.signals)}
         self.started = []
 
     def write(self, **studies):
         studies = {name: {"kind": "toy", **block} for name, block in studies.items()}
-        self.config.write_text(yaml.safe_dump({"studies": studies}, sort_keys=False))
+        self.config.write_text(json.dumps({"studies": studies}))
         return self
 
     def start(self, *options, program=("fieldshift", "run", "config.yaml")):
@@ -61,6 +62,11 @@ class Project:
         """Each stored batch, with what would change if it were written again."""
         files = self.results.glob("*/batches/*.h5")
         return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in files}
+
+    def files(self):
+        """The contents of every file, but for Snakemake's own."""
+        found = (path for path in self.folder.rglob("*") if ".snakemake" not in path.parts)
+        return {path: path.read_bytes() for path in found if path.is_file()}
 
     def tables(self):
         files = sorted(self.results.glob("*/*.csv"))
@@ -105,6 +111,21 @@ def new_project(tmp_path, monkeypatch):
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         process.stdout.close()
+
+
+@pytest.fixture
+def small():
+    """A real study of a second or so."""
+    return {
+        "kind": "operators",
+        "box": 300,
+        "cutoff": 0.15,
+        "kept": ["f2", "delta2"],
+        "missing": ["g2"],
+        "realizations": 6,
+        "points": 256,
+        "precision": "double",
+    }
 
 
 @pytest.fixture

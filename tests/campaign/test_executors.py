@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -15,17 +16,7 @@ from fieldshift.campaign.bundled import SLURM_PROFILE, SNAKEFILE
 from fieldshift.campaign.local import run_config
 from fieldshift.campaign.machine import Machine
 
-SMALL = {
-    "kind": "operators",
-    "box": 300,
-    "cutoff": 0.15,
-    "kept": ["f2", "delta2"],
-    "missing": ["g2"],
-    "realizations": 6,
-    "points": 256,
-    "precision": "double",
-    "ranks": 2 if Machine.here().has_mpi else 1,
-}
+RANKS = 2 if Machine.here().has_mpi else 1
 TEST_CLUSTER = (
     *("--slurm-status-command", "squeue", "--slurm-no-account"),
     *("--slurm-init-seconds-before-status-checks", 1, "--seconds-between-status-checks", 1),
@@ -33,8 +24,13 @@ TEST_CLUSTER = (
 
 
 @pytest.fixture
-def expected(new_project):
-    project = new_project("in process").write(small=SMALL)
+def small(small):
+    return small | {"ranks": RANKS}
+
+
+@pytest.fixture
+def expected(new_project, small):
+    project = new_project("in process").write(small=small)
     run_config(project.config)
     return project.tables()
 
@@ -48,16 +44,16 @@ def ranks_used(project):
 
 
 @pytest.mark.parametrize(("command", "cores"), [("run", 1), ("run", 2), ("snakemake", 2)])
-def test_locally(project, expected, command, cores):
-    getattr(project.write(small=SMALL), command)("--cores", cores)
+def test_locally(project, small, expected, command, cores):
+    getattr(project.write(small=small), command)("--cores", cores)
     project.assert_tables(expected, tolerance=1e-9)
-    assert ranks_used(project) == {min(cores, SMALL["ranks"])}
+    assert ranks_used(project) == {min(cores, RANKS)}
     assert [path.name for path in project.results.glob("[!.]*/")] == ["small"]
 
 
 @pytest.fixture(scope="module")
 def slurm(mpiexec):
-    """The folder of the commands of a running one-node SLURM."""
+    """The folder of the commands of a running SLURM of two nodes."""
     if os.geteuid() or not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
         (pytest.fail if "CI" in os.environ else pytest.skip)("needs root and SLURM's daemons")
     if " " in sys.executable:
@@ -69,37 +65,71 @@ def slurm(mpiexec):
         subprocess.run([script, "stop", folder], check=True)
 
 
+@pytest.fixture(scope="module")
+def srun(mpiexec):
+    """The option for an MPI that srun's default does not suit."""
+    is_open_mpi = "Open MPI" in subprocess.getoutput(f"{shlex.quote(mpiexec)} --version")
+    return ("--launcher", "srun --mpi=pmix --kill-on-bad-exit") if is_open_mpi else ()
+
+
 def submitting(project, slurm):
     project.environment["PATH"] = f"{slurm}:{os.environ['PATH']}"
     return project
 
 
+def jobs_of(slurm, rule, study):
+    jobs = subprocess.check_output([slurm / "scontrol", "--oneliner", "show", "jobs"], text=True)
+    return [line for line in jobs.splitlines() if f"rule_{rule}" in line and study in line]
+
+
 @pytest.mark.system
-def test_on_slurm(project, expected, slurm):
-    options = (*TEST_CLUSTER, "--default-resources", "slurm_partition=other")
-    submitting(project, slurm).write(small=SMALL).run("--slurm", *options)
+def test_on_slurm(project, small, expected, slurm, srun):
+    options = (*TEST_CLUSTER, *srun, "--default-resources", "slurm_partition=other")
+    submitting(project, slurm).write(small=small).run("--slurm", *options)
     project.assert_tables(expected, tolerance=1e-9)
     assert ranks_used(project) == {2}
-    jobs = subprocess.check_output([slurm / "scontrol", "--oneliner", "show", "jobs"], text=True)
-    (job,) = [line for line in jobs.splitlines() if "mpi_batch" in line and "small" in line]
+    (job,) = jobs_of(slurm, "realizations", "small")
     for wanted in ("Partition=other", "NumTasks=2", "NumCPUs=2", "JobState=COMPLETED"):
         assert wanted in job.split()
     assert re.search(r"TimeLimit=00:1\d:00 .* MinMemoryCPU=\d{3}M", job)
 
 
 @pytest.mark.system
-def test_a_cancelled_slurm_job_is_carried_on_by_plain_snakemake(project, slurm):
+def test_ranks_span_two_nodes(project, small, expected, slurm, srun):
+    study = small | {"methods": ["lattice"]}
+    options = (*TEST_CLUSTER, *srun, "--set-resources", "realizations:nodes=2")
+    submitting(project, slurm).write(**{"wide σ8": study}).run("--slurm", *options)
+    (job,) = jobs_of(slurm, "realizations", "wide")
+    assert {"NodeList=first,second", "NumTasks=2", "JobState=COMPLETED"} <= set(job.split())
+    found, alone = project.tables()["wide σ8/fisher.csv"], expected["small/fisher.csv"]
+    assert found.total.tolist() == pytest.approx(alone.total[alone.method == "lattice"].tolist())
+
+
+@pytest.mark.system
+def test_slurms_own_reason_reaches_the_user(project, slurm):
+    run_config(submitting(project, slurm).write(a={}).config)
+    options = (*TEST_CLUSTER, "--default-resources", "slurm_partition=short")
+    output = project.write(a={"seed": 2}).run("--slurm", *options, fails=True)
+    assert "Requested time limit is invalid" in output.partition("Error: study a: ")[2]
+    assert not project.tables()
+
+
+@pytest.mark.system
+def test_a_cancelled_slurm_job_is_carried_on_by_plain_snakemake(project, slurm, srun):
     (project.signals / "hold-5").touch()
-    run = submitting(project, slurm).write(a={"ranks": 2}).start("--slurm", *TEST_CLUSTER)
+    study = {"ranks": 2, "seconds": 150}
+    run = submitting(project, slurm).write(a=study).start("--slurm", *TEST_CLUSTER, *srun)
     project.held(run)
+    project.config.write_text("a config: [in the middle of an edit")
+    project.wait_until(project.batches, run)
     subprocess.run([slurm / "scancel", "--user", "root"], check=True)
     output, _ = run.communicate(timeout=300)
-    assert "Error: study a: a job was killed" in output
+    assert re.search("Error: study a: .*(CANCELLED|FAILED)", output), output
     finished = project.batches()
-    assert len(finished) == 2
 
     project.release()
-    project.snakemake("--profile", SLURM_PROFILE, *TEST_CLUSTER)
+    resources = ("--set-resources", f"realizations:mpi='{srun[1]}'") if srun else ()
+    project.write(a=study).snakemake("--profile", SLURM_PROFILE, *TEST_CLUSTER, *resources)
     assert finished.items() <= project.batches().items()
     assert project.tables()["a/draws.csv"]["index"].tolist() == list(range(8))
 

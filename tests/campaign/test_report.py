@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fieldshift.campaign.results import MANIFEST, to_csv
-from fieldshift.report.build import write_section
+from fieldshift.campaign.results import MANIFEST, PAGE, Product, to_csv
+from fieldshift.report.build import render_section
 from fieldshift.report.content import Plot, Section, Table
 from fieldshift.report.formats import to_cells, to_latex
-from fieldshift.report.page import write_page
+from fieldshift.report.page import make_page
 from fieldshift.report.style import new_figure, plain, styled
 
 NAME = r"_<b>$\x^{&%#~[1]$"
@@ -82,15 +82,16 @@ def study_folder(tmp_path):
         frame = pd.DataFrame({name: [name], "⟨δ²⟩ ≤ Λ⁻¹": [1.234e-9]})
         tables = [Table(name, name, name, frame, headline=first) for first in (True, False)]
         section = Section([name], tables, [Plot(name, name, name, figure)])
-        manifest = write_section(section, tmp_path / name)
-    manifest |= {"kind": "toy", "notes": [name], "settings": name, "jobs": [], "data": []}
-    (tmp_path / name / MANIFEST).write_text(json.dumps(manifest))
+        manifest, files = render_section(section)
+    manifest |= {"kind": "toy", "notes": [name], "settings": name, "jobs": []}
+    files[MANIFEST] = json.dumps(manifest).encode()
+    Product("figures", tmp_path / name, [MANIFEST], "0").publish(files, [])
     return tmp_path / name
 
 
 def test_the_page_keeps_names_as_text_and_needs_no_other_file(study_folder):
     results = study_folder.parent
-    write_page(folder=results, studies=[study_folder.name], stamp="0")
+    make_page(page=Product("report", results, [PAGE], "0"), studies=[study_folder.name])
     page = Page((results / "report.html").read_text())
     assert not page.tags & {"script", "link"}
     assert page.text.count(study_folder.name) > 10

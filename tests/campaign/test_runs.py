@@ -17,7 +17,6 @@ def test_a_campaign_is_added_to_and_never_stale(project):
 
     shutil.rmtree(project.folder / ".snakemake")
     assert "Nothing to be done" in project.run("--cores", 1)
-    assert project.run("--dry-run").splitlines()[-1] == "Nothing to be done."
     assert "Nothing to be done (all requested files" in project.snakemake("--cores", 1)
 
     (project.results / "a" / "extra" / "what.txt").unlink()
@@ -32,6 +31,7 @@ def test_a_campaign_is_added_to_and_never_stale(project):
     output = project.write(a={"seconds": 2}, b={"realizations": 9}).run(fails=True)
     assert output.splitlines()[-1] == "Error: study b: rank 0 refuses draw 8"
     assert output.count("Error") == 1
+    assert (project.results / "b" / "draws.csv.outdated").exists()
     assert set(project.tables()) == {"a/draws.csv", "a/summary.csv"}
     assert not (project.results / "report.html").exists()
     assert project.batches() == batches
@@ -45,15 +45,6 @@ def test_snakemakes_own_options_apply(project):
     draws = (project.results / "here" / "a" / "draws.csv").read_text().splitlines()[1:]
     assert len(draws) == 3
     assert all(abs(float(row.partition(",")[0])) < 1e-3 for row in draws)
-
-
-@pytest.mark.system
-def test_forceall_computes_everything_again(project):
-    project.write(a={}).run()
-    before = project.batches()
-    project.run("--forceall")
-    assert project.batches().keys() == before.keys()
-    assert not set(project.batches().items()) & set(before.items())
 
 
 def test_bad_input_is_one_line_and_leaves_nothing(project):

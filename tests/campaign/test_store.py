@@ -1,10 +1,12 @@
 """What is computed again, and what is not."""
 
 import errno
+import itertools
 import json
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -20,12 +22,14 @@ from fieldshift.files import write_whole
 
 @pytest.fixture
 def run(project):
-    return lambda **block: run_study({"kind": "toy", **block}, project.results / "a")
+    return lambda **block: run_study(
+        {"kind": "toy", "seconds": 100, **block}, project.results / "a"
+    )
 
 
 def draws_computed(outcome):
     ensembles = [path for path in outcome.computed if path.name.startswith("scale")]
-    return [draw for path in ensembles for draw in store.stored_draws(path)]
+    return [draw for path in ensembles for draw in range(*store.read_facts(path)["draws"])]
 
 
 def test_more_draws_compute_the_new_ones_and_fewer_compute_none(run):
@@ -55,17 +59,41 @@ def test_a_file_counts_by_its_numbers(run, tmp_path):
     assert after.records["summary"]["largest"] == 2 * before.records["summary"]["largest"]
 
 
-def test_changed_code_recomputes(run, tmp_path, monkeypatch):
+def test_changed_code_recomputes_and_a_comment_does_not(run, tmp_path, monkeypatch):
     import toy_task
 
-    shutil.copy(toy_task.__file__, tmp_path)
+    task = Path(shutil.copy(toy_task.__file__, tmp_path))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "toy_task")
     everything = len(run().computed)
+    task.write_text("# A comment\n" + task.read_text().replace("Each draw's", "The"))
     assert run().computed == []
-    with (tmp_path / "toy_task.py").open("a") as file:
-        file.write("CHANGED = True\n")
+    task.write_text(task.read_text().replace("means.max()", "means.min()"))
+    assert [path.name.partition(".")[0] for path in run().computed] == ["summary"]
+    task.write_text(task.read_text().replace("0.02", "0.03"))
     assert len(run().computed) == everything
+
+
+def test_a_batch_that_is_open_elsewhere_is_not_damaged(run):
+    first = run()
+    with h5py.File(first.computed[0]), h5py.File(first.computed[1], "r+"):
+        assert run().computed == []
+
+
+@pytest.mark.parametrize("reads_before", [0, 12])
+def test_a_batch_that_is_unreadable_for_a_moment_is_not_damaged(run, monkeypatch, reads_before):
+    run()
+    real, reads = Path.open, itertools.count()
+
+    def flaky(path, *arguments, **options):
+        if path.suffix == ".h5" and next(reads) == reads_before:
+            raise OSError(errno.ESTALE, os.strerror(errno.ESTALE))
+        return real(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", flaky)
+    with pytest.raises(InputError, match=r"Cannot read .*Stale file handle"):
+        run()
+    assert run().computed == []
 
 
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.999])

@@ -9,7 +9,7 @@ from fieldshift.campaign.bundled import DEFAULT_CONFIG
 from fieldshift.campaign.local import run_study
 from fieldshift.campaign.yamlfile import read_yaml
 from fieldshift.dali.benchmark import predict
-from fieldshift.report.build import write_section
+from fieldshift.report.build import render_section
 from fieldshift.studies.papers.dali_report import section
 
 FIDUCIAL = np.array([0.15, 0.05])
@@ -109,6 +109,6 @@ def test_report(outcome):
 
 
 @pytest.mark.long
-def test_every_figure_can_be_saved(outcome, tmp_path):
-    write_section(section(outcome.study, outcome.tables, outcome.records), tmp_path)
-    assert len(list(tmp_path.glob("figures/*.pdf"))) == 9
+def test_every_figure_can_be_saved(outcome):
+    _, files = render_section(section(outcome.study, outcome.tables, outcome.records))
+    assert sum(name.endswith(".pdf") for name in files) == 9

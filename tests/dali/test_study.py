@@ -15,7 +15,7 @@ import yaml
 
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
-from fieldshift.report.build import write_section
+from fieldshift.report.build import render_section
 from fieldshift.studies.dali.cache import DiskCache
 from fieldshift.studies.dali.report import section
 from fieldshift.studies.dali.source import describe_function
@@ -115,7 +115,7 @@ def test_tables_and_samples():
 
     made = section(outcome.study, tables, outcome.records)
     assert "To keep the shift in amplitude under 0.3σ" in made.answers[0]
-    write_section(made, Path("report"))
+    render_section(made)
 
 
 def test_no_number_is_reported_as_such():

@@ -9,7 +9,7 @@ import pytest
 from fieldshift.campaign.config import load_study
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
-from fieldshift.report.build import write_section
+from fieldshift.report.build import render_section
 from fieldshift.studies.mocks.report import section
 
 SECOND = {"f2": 1, "delta2": 0.2, "g2": -0.3}
@@ -74,7 +74,7 @@ def test_the_shift_in_sigma8_is_what_dali_predicts_at_a_small_amplitude(tmp_path
     assert alpha.predicted_sigma["alpha"] == pytest.approx(recovered.sigma["f2"], rel=1e-3)
     assert list(outcome.tables["sweep"].value[:2]) == pytest.approx(list(recovered.value))
 
-    written = write_section(section(outcome.study, outcome.tables, outcome.records), tmp_path)
+    written, _ = render_section(section(outcome.study, outcome.tables, outcome.records))
     assert written["answers"][0].startswith("Leaving out g2 shifts σ8 by (-")
     assert [plot["files"]["PDF"] for plot in written["plots"]] == [
         "figures/sweep.pdf",

@@ -1,42 +1,45 @@
-rule batch:
-    """Batches on one rank, each of which writes an HDF5 file."""
-    input:
-        prerequisites,
-    output:
-        touch(pattern("batch", "done")),
-    log:
-        pattern("batch", "log"),
-    threads: lambda wildcards: order_of(wildcards).threads
-    resources:
-        mem_mb=lambda wildcards, attempt: order_of(wildcards).total_memory(attempt),
-        runtime=lambda wildcards, attempt: order_of(wildcards).minutes(attempt),
-    params:
-        worker=worker,
-    shell:
-        "{params.worker} 1 {threads} > {log} 2>&1"
+# A batch is one HDF5 file, named by a hash of its inputs and code. These rules differ only in which
+# batches they make, so that each kind of work can be forced or given resources by name.
 
+BATCH_RULES = [
+    "realizations",  # of A, on the lattice
+    "quadrature",  # A in infinite volume
+    "mocks",  # noise-free mock fields, and their analysis
+    "chains",  # Langevin chains on the posterior with noise
+    "dali_derivatives",
+    "dali_shifts",
+    "dali_chains",  # emcee on the true model
+    "dali_paper",  # the DALI paper's own calculations
+    "compute",  # any other work
+]
 
-rule mpi_batch:
-    """Batches whose every realization is spread over MPI ranks."""
-    input:
-        prerequisites,
-    output:
-        touch(pattern("mpi_batch", "done")),
-    log:
-        pattern("mpi_batch", "log"),
-    # These want many cores at once, so they go first, before small jobs scatter over the machine.
-    priority: 1
-    # A local run counts threads, and a cluster counts tasks.
-    threads: lambda wildcards: order_of(wildcards).threads
-    resources:
-        mpi=launcher,
-        tasks=lambda wildcards: order_of(wildcards).ranks,
-        cpus_per_task=1,
-        mem_mb=lambda wildcards, attempt: order_of(wildcards).total_memory(attempt),
-        mem_mb_per_cpu=lambda wildcards, attempt: order_of(wildcards).core_memory(attempt),
-        runtime=lambda wildcards, attempt: order_of(wildcards).minutes(attempt),
-    params:
-        worker=worker,
-    shell:
-        "{resources.mpi} -n {resources.tasks} {params.worker} {resources.tasks} 1 "
-        "< /dev/null > {log} 2>&1"
+for name in BATCH_RULES:
+
+    rule:
+        name:
+            name
+        input:
+            campaign.inputs(),
+        output:
+            # A batch that is computed again stays in place until its replacement is whole.
+            update(RESULTS + "/{study}/batches/{batch}.h5"),
+        log:
+            LOGS + "/{study}/{batch}.log",
+        benchmark:
+            LOGS + "/{study}/{batch}.tsv"
+        wildcard_constraints:
+            study=campaign.studies(),
+            batch=campaign.batches_of(name),
+        priority: campaign.priority
+        threads: campaign.threads
+        resources:
+            mem_mb=campaign.memory,
+            runtime=campaign.runtime,
+            mpi=campaign.for_mpi("mpi"),
+            tasks=campaign.for_mpi("tasks"),
+            cpus_per_task=campaign.for_mpi("cpus_per_task"),
+            mem_mb_per_cpu=campaign.for_mpi("mem_mb_per_cpu"),
+        params:
+            worker=campaign.worker(),
+        shell:
+            "{params.worker} {output:q} < /dev/null > {log:q} 2>&1"

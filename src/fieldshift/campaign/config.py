@@ -1,9 +1,11 @@
 """A config file, read into validated studies."""
 
 import importlib.util
+import os
 import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from fieldshift.campaign.yamlfile import read_yaml
 from fieldshift.errors import InputError, about, unknown
 from fieldshift.kinds import KINDS, REPRODUCTIONS, Kind
 
-__all__ = ["Config", "kind_of", "load_config", "load_study"]
+__all__ = ["TOP_KEYS", "Config", "build_config", "kind_of", "load_config", "load_study"]
 
 TOP_KEYS = ("results", "studies", "full")
 
@@ -28,6 +30,7 @@ class Config:
     blocks: Mapping[str, Mapping[str, Any]]
     """Each study as written, with its overrides applied."""
     studies: Mapping[str, Study]
+    """Those that were asked for."""
     is_default: bool
     """Whether it is the config of the papers' tables."""
 
@@ -37,53 +40,74 @@ def load_config(
     *,
     full: bool = False,
     overrides: Sequence[Mapping[str, Any]] = (),
+    only: Sequence[str] = (),
+    default: Path = DEFAULT_CONFIG,
 ) -> Config:
-    """Read and validate a config; with no path, the papers', whose results go to ``./results``.
+    """Read and validate a config.
 
-    ``full`` applies the ``full:`` blocks, at the top and in each study. Then each of ``overrides``
-    is merged in, key by key.
+    Args:
+        path: Its file. With none it is ``default``, whose results go to the current folder.
+        full: Whether to apply the ``full`` blocks, at the top and in each study.
+        overrides: Changes that are then merged in, key by key.
+        only: The studies to validate, if not all.
+        default: The config of the papers' tables.
     """
-    file = DEFAULT_CONFIG if path is None else Path(path)
-    written = read_yaml(file)
-    folder = file.absolute().parent
+    file = default if path is None else Path(path)
+    written, folder = read_yaml(file), file.absolute().parent
     with about(file):
-        top = _sized(written, full)
-        if isinstance(top.get("studies"), dict):
-            top["studies"] = {
-                name: _sized(block, full) if isinstance(block, dict) else block
-                for name, block in top["studies"].items()
-            }
-        for changes in overrides:
-            top = _merged(top, changes)
-        for key in top:
-            if key not in TOP_KEYS:
-                raise InputError(unknown("key", key, TOP_KEYS))
-        blocks, results = top.get("studies"), top.get("results", "results")
-        if not blocks or not isinstance(blocks, dict):
-            raise InputError("`studies` must hold at least one study, under its name")
-        if not isinstance(results, str | int | float):
-            raise InputError("`results` must name a folder")
-        output = (Path.cwd() if path is None else folder) / Path(str(results)).expanduser()
-        studies: dict[str, Study] = {}
-        for name, block in blocks.items():
-            with about(f"study {name}"):
-                _check_name(name, studies)
-                studies[name] = load_study(block, folder, output / name / "cache")
-    return Config(
-        results=output,
-        folder=folder,
-        blocks=blocks,
-        studies=studies,
-        is_default=DEFAULT_CONFIG.exists() and written == read_yaml(DEFAULT_CONFIG),
-    )
+        home = Path.cwd() if path is None else folder
+        return build_config(written, folder, home, full=full, overrides=overrides, only=only)
 
 
-def load_study(block: Any, folder: Path | str = ".", cache: Path | None = None) -> Study:
+def build_config(
+    written: Any,
+    folder: Path,
+    home: Path,
+    *,
+    full: bool = False,
+    overrides: Sequence[Mapping[str, Any]] = (),
+    only: Sequence[str] = (),
+) -> Config:
+    """The same, once it is read. Paths of inputs begin at ``folder``, and results at ``home``."""
+    top = _sized(written, full)
+    if isinstance(top.get("studies"), dict):
+        top["studies"] = {
+            name: _sized(block, full) if isinstance(block, dict) else block
+            for name, block in top["studies"].items()
+        }
+    for changes in overrides:
+        top = _merged(top, changes)
+    for key in top:
+        if key not in TOP_KEYS:
+            raise InputError(unknown("key", key, TOP_KEYS))
+    blocks, results = top.get("studies"), top.get("results", "results")
+    if not blocks or not isinstance(blocks, dict):
+        raise InputError("`studies` must hold at least one study, under its name")
+    if not isinstance(results, str | int | float | Path):
+        raise InputError("`results` must name a folder")
+    if strangers := [name for name in only if name not in blocks]:
+        raise InputError(unknown("study", strangers[0], blocks))
+    output = Path(os.path.normpath(home / Path(str(results)).expanduser()))
+    studies: dict[str, Study] = {}
+    for place, (name, block) in enumerate(blocks.items()):
+        with about(f"study {name}"):
+            _check_name(name, list(blocks)[:place])
+            if name in only or not only:
+                studies[name] = load_study(block, folder).keeping_cache(output / name)
+    is_default = DEFAULT_CONFIG.exists() and written == _default()
+    return Config(output, folder, blocks, studies, is_default)
+
+
+@cache
+def _default() -> Any:
+    return read_yaml(DEFAULT_CONFIG)
+
+
+def load_study(block: Any, folder: Path | str = ".") -> Study:
     """Validate one study, whose paths are relative to ``folder``. Imports only its own kind."""
     study: type[Study] = pkgutil.resolve_name(kind_of(block).study)
-    context = {"folder": Path(folder).absolute(), "cache": cache}
     try:
-        return study.model_validate(dict(block), context=context)
+        return study.model_validate(dict(block), context={"folder": Path(folder).absolute()})
     except ValidationError as error:
         raise InputError(_first_problem(error, block)) from None
 
@@ -124,7 +148,7 @@ def _merged(base: Any, changes: Any) -> Any:
     return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
 
 
-def _check_name(name: str, earlier: Mapping[str, Study]) -> None:
+def _check_name(name: str, earlier: Sequence[str]) -> None:
     """A study's name is its folder's, also on file systems that ignore case."""
     usable = name.isprintable() and 0 < len(name.encode()) <= 200 and name != "report.html"
     if not usable or "/" in name or name.startswith("."):

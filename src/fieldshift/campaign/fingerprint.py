@@ -1,36 +1,19 @@
-"""Hashes that change exactly when a result could."""
+"""Hashes of values, which change exactly when a result could."""
 
 import hashlib
-import importlib.util
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-__all__ = ["fingerprint", "source_fingerprint"]
-
-SOURCE_SUFFIXES = (".py", ".txt", ".csv", ".json", ".yaml", ".html", ".css")
+__all__ = ["fingerprint"]
 
 
 def fingerprint(*values: Any) -> str:
     """A hash of JSON values, arrays and bytes, nested at will. A path stands for its contents."""
     return _digest(json.dumps(values, default=_plain).encode())
-
-
-def source_fingerprint(names: Iterable[str]) -> str:
-    """A hash of the source of some modules and packages, wherever they are installed."""
-    sources = []
-    for name in sorted(set(names)):
-        spec = importlib.util.find_spec(name)
-        if spec is None or spec.origin is None:
-            raise ModuleNotFoundError(name)
-        files = [Path(spec.origin)]
-        if spec.submodule_search_locations is not None:
-            files = sorted(files[0].parent.rglob("[!.]*"))
-        sources.append([file for file in files if file.suffix in SOURCE_SUFFIXES])
-    return fingerprint(sources)
 
 
 def _digest(content: bytes) -> str:

@@ -17,7 +17,7 @@ Record = Mapping[str, np.ndarray]
 class Job:
     """One call ``task(inputs, context) -> Record``, repeated only if its result could differ.
 
-    The result is named by a hash of ``task``, ``inputs``, the source of ``code`` and ``needs``.
+    The result is named by a hash of ``task``, ``inputs``, ``needs`` and the code that it runs.
     The resources are no part of that hash.
     """
 
@@ -44,6 +44,10 @@ class Job:
     """What ``fieldshift plan`` shows beside it: a grid, or a count of model calls."""
     rule: str = ""
     """The Snakemake rule that runs it; by default ``realizations`` or ``compute``."""
+
+    @property
+    def rule_name(self) -> str:
+        return self.rule or ("compute" if self.draws is None else "realizations")
 
 
 @dataclass(frozen=True)

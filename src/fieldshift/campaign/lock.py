@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from fieldshift.campaign.results import OWN
 from fieldshift.errors import InputError
 
-__all__ = ["locked", "wait_for_unlock"]
+__all__ = ["locked"]
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep other runs out of a folder. The system drops the lock when this process dies."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("a+") as file:
+    (folder / OWN).mkdir(parents=True, exist_ok=True)
+    with (folder / OWN / "lock").open("a+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -29,10 +30,7 @@ def locked(folder: Path) -> Iterator[None]:
         file.truncate(0)
         file.write(f"process {os.getpid()} on {socket.gethostname()}")
         file.flush()
-        yield
-
-
-def wait_for_unlock(folder: Path) -> None:
-    """Return when whoever has locked a folder lets it go, or dies."""
-    with (folder / ".lock").open() as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
+        try:
+            yield
+        finally:
+            file.truncate(0)

@@ -1,4 +1,4 @@
-"""Where jobs will run, and what it can give them."""
+"""Where jobs will run, what it can give them, and what they should ask for."""
 
 import importlib.util
 import math
@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 from fieldshift.campaign.job import Job
 from fieldshift.errors import InputError
 
-__all__ = ["NO_MPI", "Machine", "format_memory"]
+__all__ = ["NO_MPI", "SRUN", "Machine", "Needs", "format_memory", "local_launcher"]
 
 SRUN = "srun --mpi=pmi2 --kill-on-bad-exit"
 NO_MPI = (
@@ -21,6 +22,34 @@ NO_MPI = (
     "`conda install -c conda-forge mpich mpi4py mpi4py-fft`, or, where a compiler, FFTW and MPI "
     "are installed, with `pip install mpi4py mpi4py-fft`."
 )
+# Open MPI counts physical cores alone, and would bind jobs that run side by side to the same ones.
+# These are its --oversubscribe --bind-to none, in versions 4 and 5, which other MPIs ignore.
+OPEN_MPI = (
+    "OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_hwloc_base_binding_policy=none "
+    "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe "
+    "PRTE_MCA_hwloc_default_binding_policy=none"
+)
+OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What one process, or one set of MPI ranks, needs. The figures are estimates."""
+
+    ranks: int = 1
+    threads: int = 1
+    """Cores in all."""
+    memory_mb: float = 500
+    seconds: float = 5
+    """On one core."""
+
+    def minutes(self, attempt: int = 1) -> int:
+        """The time to ask for: generous, as machines differ and ranks scale imperfectly."""
+        return attempt * math.ceil(10 + 4 * self.seconds / self.threads / 60)
+
+    def core_memory(self, attempt: int = 1) -> int:
+        """The MB to ask for on each core, with room for each process's own libraries."""
+        return attempt * math.ceil(500 + 1.3 * self.memory_mb / self.threads)
 
 
 @dataclass(frozen=True)
@@ -28,30 +57,31 @@ class Machine:
     cores: int
     memory_mb: float
     has_mpi: bool
-    launcher: str
-    """The command that starts MPI ranks, before its ``-n``."""
     is_cluster: bool = False
 
     @classmethod
     def here(cls, cores: int | None = None) -> "Machine":
-        """This computer, or as many of its cores as a run may use."""
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        with suppress(OSError, ValueError):  # a container may allow less
-            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        """This computer, or as much of it as a container, an allocation or ``cores`` allows."""
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-        cores = cores or len(usable) or os.cpu_count() or 1
-        # Another MPI's launcher may come first on the path.
-        launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
-        return cls(cores, memory / 1e6, _has_mpi(), shlex.quote(launcher))
+        allocated = int(os.environ.get("SLURM_CPUS_ON_NODE", sys.maxsize))
+        cores = cores or min(len(usable) or os.cpu_count() or 1, allocated)
+        return cls(cores, min(_memory_limits()) / 1e6, _has_mpi())
 
     @classmethod
     def cluster(cls) -> "Machine":
         """A scheduler, which is the judge of what fits."""
-        return cls(sys.maxsize, math.inf, _has_mpi(), SRUN, is_cluster=True)
+        return cls(sys.maxsize, math.inf, _has_mpi(), is_cluster=True)
 
     def ranks(self, job: Job) -> int:
         """As many of a job's ranks as can run at once."""
         return min(job.ranks, self.cores) if self.has_mpi else 1
+
+    def threads(self, job: Job) -> int:
+        """The cores that a job uses: one for each rank, or those of its pool."""
+        return ranks if (ranks := self.ranks(job)) > 1 else min(job.cores, self.cores)
+
+    def needs(self, job: Job, seconds: float) -> Needs:
+        return Needs(self.ranks(job), self.threads(job), job.memory_mb, seconds)
 
     def check_memory(self, job: Job) -> None:
         if job.memory_mb > self.memory_mb:
@@ -63,8 +93,32 @@ class Machine:
             )
 
 
+def local_launcher() -> str:
+    """The command that starts MPI ranks on this computer, before its ``-n``."""
+    # Another MPI's launcher may come first on the path.
+    launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
+    return f"{OPEN_MPI} {shlex.quote(launcher)}"
+
+
 def format_memory(megabytes: float) -> str:
     return f"{megabytes:.0f} MB" if megabytes < 1000 else f"{megabytes / 1000:,.1f} GB"
+
+
+def _memory_limits() -> Iterator[float]:
+    """In bytes: the hardware's, a SLURM allocation's, and each enclosing control group's."""
+    yield os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    per_node, per_cpu, cpus = (
+        int(os.environ.get(f"SLURM_{name}", 0))
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    yield 2**20 * (per_node or per_cpu * cpus or math.inf)
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, own = line.split(":", 2)
+        if controllers in ("", "memory"):
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            for group in (Path(own), *Path(own).parents):
+                with suppress(OSError, ValueError):  # absent, or "max"
+                    yield int((CGROUPS / controllers / group.relative_to("/") / name).read_text())
 
 
 def _has_mpi() -> bool:

@@ -1,63 +1,90 @@
 """What each study of a config needs, and how much of that is there already."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from fieldshift.campaign import results
-from fieldshift.campaign.batches import Inventory
-from fieldshift.campaign.config import Config
-from fieldshift.campaign.fingerprint import fingerprint, source_fingerprint
-from fieldshift.campaign.machine import NO_MPI, Machine
+from fieldshift.campaign.batches import Inventory, Schedule
+from fieldshift.campaign.code import trace_code
+from fieldshift.campaign.config import Config, kind_of
+from fieldshift.campaign.fingerprint import fingerprint
+from fieldshift.campaign.machine import Machine
+from fieldshift.campaign.results import MANIFEST, PAGE, Product
 from fieldshift.campaign.store import FORMAT
-from fieldshift.errors import InputError, about
+from fieldshift.campaign.study import Study
+from fieldshift.errors import about
 
-__all__ = ["StudyPlan", "check_machine", "plan_studies"]
+__all__ = ["MAKERS", "StudyPlan", "plan_page", "plan_studies", "plan_study"]
+
+MAKERS = {
+    "tables": "fieldshift.report.build:make_tables",
+    "figures": "fieldshift.report.build:make_figures",
+    "report": "fieldshift.report.page:make_page",
+}
 
 
 @dataclass(frozen=True)
 class StudyPlan:
     name: str
-    folder: Path
+    study: Study
     inventory: Inventory
-    stamp: str
-    """A hash of everything that decides the study's tables and figures."""
-    is_current: bool
     notes: list[str]
+    tables: Product
+    figures: Product
+
+    def is_current(self, product: Product, schedule: Schedule | None = None) -> bool:
+        """Whether its tables, or its figures, were made from these settings and these batches."""
+        schedule = schedule or self.inventory.schedule(Machine.cluster())
+        checksums = [self.inventory.checksums.get(batch.path, "") for batch in schedule.batches]
+        return not schedule.pending and product.is_current(checksums)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.is_current(self.tables) and self.is_current(self.figures)
 
 
-def plan_studies(config: Config, *, afresh: bool = False) -> list[StudyPlan]:
-    """Check all input and look at what is stored. Changes nothing. ``afresh`` ignores the store."""
+def plan_study(study: Study, folder: Path, block: Mapping[str, Any] | None = None) -> StudyPlan:
+    """Check all of a study's input, and look at what its folder holds. Changes nothing.
+
+    Args:
+        study: The validated settings.
+        folder: Where its results go.
+        block: The study as its config has it, if it is to be shown in a report.
+    """
+    inventory = Inventory(study.jobs(), folder)
+    notes = list(study.notes())
+    own = f"{type(study).__module__}:{type(study).__name__}"
+    is_importable = type(study).__module__ != "__main__"
+    stamp = fingerprint(
+        FORMAT,
+        study.model_dump(exclude={"ranks"}),
+        [(label, inventory.keys[label], job.draws) for label, job in inventory.jobs.items()],
+        trace_code([own] if is_importable else []).digest,
+    )
+    tables = Product("tables", folder, [f"{name}.csv" for name in study.table_names()], stamp)
+    style = ""
+    if block is not None:
+        code = trace_code([kind_of(block).section, MAKERS["figures"]])
+        style = fingerprint(code.digest, notes)
+    figures = Product("figures", folder, [MANIFEST], stamp, style)
+    tables.require_room()
+    if block is not None:
+        figures.require_room()
+    return StudyPlan(folder.name, study, inventory, notes, tables, figures)
+
+
+def plan_studies(config: Config) -> list[StudyPlan]:
     plans = []
     for name, study in config.studies.items():
-        folder = config.results / name
         with about(f"study {name}"):
-            inventory = Inventory(study.jobs(), folder, afresh=afresh)
-            notes = list(study.notes())
-        stamp = fingerprint(
-            FORMAT,
-            study.model_dump(exclude={"ranks"}),
-            [(label, inventory.keys[label], job.draws) for label, job in inventory.jobs.items()],
-            source_fingerprint(["fieldshift"]),
-        )
-        current = not inventory.pending and results.is_current(folder, stamp)
-        plans.append(StudyPlan(name, folder, inventory, stamp, current, notes))
+            plans.append(plan_study(study, config.results / name, config.blocks[name]))
     return plans
 
 
-def check_machine(plan: StudyPlan, machine: Machine, *, needs_mpi: bool) -> list[str]:
-    """Refuse work that can't run, and return notes on work that will run on fewer ranks."""
-    notes = set()
-    with about(f"study {plan.name}"):
-        for job in {batch.job.label: batch.job for batch in plan.inventory.pending}.values():
-            machine.check_memory(job)
-            ranks = machine.ranks(job)
-            if ranks == job.ranks:
-                continue
-            if needs_mpi and not machine.has_mpi:
-                raise InputError(f"`ranks: {job.ranks}` needs MPI, and {NO_MPI}")
-            cause = f"the run has {ranks} core{'s' * (ranks > 1)}"
-            notes.add(
-                f"Using {ranks} of the {job.ranks} ranks asked for, because "
-                f"{cause if machine.has_mpi else 'MPI is not installed'}. The results are the same."
-            )
-    return sorted(notes)
+def plan_page(results: Path, plans: Sequence[StudyPlan]) -> Product:
+    """The report that shows these studies."""
+    stamp = fingerprint([(plan.name, plan.tables.stamp) for plan in plans])
+    code = trace_code([MAKERS["report"].partition(":")[0]])
+    style = fingerprint(code.digest, [plan.figures.style for plan in plans])
+    return Product("report", results, [PAGE], stamp, style)

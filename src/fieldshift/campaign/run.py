@@ -1,199 +1,234 @@
-"""One run of a campaign: its orders, and the scratch folder through which jobs hear of them.
+"""One run of a config: each file that a rule can make, with its inputs and its resources."""
 
-Snakemake is given only the work that is left, as marker files in a folder that is new each run.
-So it never deletes a result, and what a kill leaves of its own locks and markers is never in the
-way. A job reads its order from that folder, so editing the config doesn't change a running one.
-"""
-
-import pickle
 import re
 import secrets
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from fieldshift.campaign import results
+from fieldshift.campaign.batches import Batch, Schedule
 from fieldshift.campaign.config import Config
-from fieldshift.campaign.fingerprint import fingerprint, source_fingerprint
-from fieldshift.campaign.lock import locked
-from fieldshift.campaign.machine import Machine
-from fieldshift.campaign.orders import Order, pack
-from fieldshift.campaign.plan import StudyPlan, check_machine, plan_studies
-from fieldshift.errors import InputError
-from fieldshift.files import slug, write_whole
+from fieldshift.campaign.job import Job
+from fieldshift.campaign.machine import NO_MPI, Machine, Needs
+from fieldshift.campaign.plan import MAKERS, StudyPlan, plan_page, plan_studies
+from fieldshift.campaign.results import OWN, Product
+from fieldshift.campaign.scratch import BatchWork, Scratch, StageWork
+from fieldshift.errors import InputError, about
 
-__all__ = ["RUNS", "Run", "find_run", "prepare_run"]
+__all__ = ["SCRATCH", "Request", "Run", "Step", "Watcher"]
 
-RUNS = Path(".snakemake/fieldshift")
-LAST_ORDER = "report"
+SCRATCH = Path(".snakemake/fieldshift")
 FULL_DISK_BYTES = 5_000_000
 
-_prepared: dict[str, "Run"] = {}
-_leash = ExitStack()
-"""Holds the lock on the run's folder. Local jobs end when it is let go."""
+
+@dataclass
+class Request:
+    """A config, checked against its results, and how to run it."""
+
+    config: Config
+    plans: list[StudyPlan]
+    shown: list[StudyPlan]
+    """The studies of the report: those to run, and any others that are finished."""
+    launcher: str | None = None
+    page: Product = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.page = plan_page(self.config.results, self.shown)
+        self.page.require_room()
+
+    @classmethod
+    def of(cls, config: Config) -> "Request":
+        plans = plan_studies(config)
+        return cls(config, plans, plans)
+
+    @property
+    def is_finished(self) -> bool:
+        manifests = [plan.figures.folder / plan.figures.names[0] for plan in self.shown]
+        return all(plan.is_finished for plan in self.plans) and self.page.is_current(manifests)
 
 
 @dataclass(frozen=True)
+class Step:
+    """One job of Snakemake's."""
+
+    rule: str
+    study: str
+    outputs: Sequence[Path]
+    inputs: Sequence[Path]
+    log: Path
+    """Its benchmark is beside it, as ``.tsv``."""
+    needs: Needs
+    work: Path
+    is_done: bool
+    products: Sequence[Product] = ()
+    """What it outdates, if it is not done."""
+
+
 class Run:
-    name: str
-    results: Path
-    studies: Sequence[str]
-    machine: Machine
-    orders: Mapping[str, Order]
-    """By name. Their work is left out: each job reads its own from the folder."""
-    notes: Mapping[str, Sequence[str]]
-    """By study."""
+    """The steps of a request on a machine. Making one changes nothing in the results."""
 
-    @property
-    def folder(self) -> Path:
-        return RUNS / self.name
+    def __init__(self, request: Request, machine: Machine, *, afresh: bool = False) -> None:
+        self.results, self.machine = request.config.results, machine
+        self.launcher = request.launcher
+        self.scratch = Scratch(SCRATCH / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
+        self.steps: dict[tuple[str, str], Step] = {}
+        """By the study, and the batch's name or the stage."""
+        self.notes: dict[str, list[str]] = {}
+        self._pending: dict[str, list[Job]] = {}
+        schedules = [plan.inventory.schedule(machine) for plan in request.plans]
+        for plan, schedule in zip(request.plans, schedules, strict=True):
+            with about(f"study {plan.name}"):
+                self._check(plan, schedule, needs_mpi=not request.config.is_default)
+        for plan, schedule in zip(request.plans, schedules, strict=True):
+            self._add_batches(plan, schedule, afresh)
+            self._add_stages(plan, schedule, request)
+        self._add_report(request)
 
-    @property
-    def targets(self) -> list[str]:
-        """What to ask of Snakemake; nothing, if all is up to date."""
-        return [str(self.file(LAST_ORDER, "done"))] if self.orders else []
+    def check_memory(self) -> None:
+        for study, jobs in self._pending.items():
+            with about(f"study {study}"):
+                for job in jobs:
+                    self.machine.check_memory(job)
 
-    @property
-    def succeeded(self) -> bool:
-        return all(Path(target).exists() for target in self.targets)
+    def failure(self, failed: Sequence[tuple[Sequence[str], str]] = ()) -> str:
+        """Why the run failed.
 
-    def file(self, order: str, suffix: str) -> Path:
-        """An order's ``order``, ``progress``, ``log``, ``error`` or ``done`` file."""
-        return self.folder / self.orders[order].rule / f"{order}.{suffix}"
-
-    def fraction_done(self, order: str) -> float:
-        if self.file(order, "done").exists():
-            return 1.0
-        with suppress(OSError, ValueError):
-            return min(float(self.file(order, "progress").read_text()), 0.99)
-        return 0.0
-
-    def stop_local_jobs(self) -> None:
-        _leash.close()
-
-    def failure(self) -> str:
-        """Why the run failed, as far as its jobs could say."""
-        causes = dict.fromkeys(path.read_text() for path in sorted(self.folder.glob("*/*.error")))
-        for folder in (self.results, self.folder):
+        Args:
+            failed: For each job that failed, its logs and what its executor said.
+        """
+        for folder in (self.results, self.scratch.folder):
             if folder.exists() and shutil.disk_usage(folder).free < FULL_DISK_BYTES:
                 return f"No space left on the disk that holds {folder.absolute()}."
-        for name, order in self.orders.items():
-            log = self.file(name, "log")
-            if not causes and log.exists() and not self.file(name, "done").exists():
-                last = "\n".join(log.read_text(errors="replace").strip().splitlines()[-15:])
-                causes[
-                    f"study {order.study}: a job was killed, or could not start. If it ran out of "
-                    f"memory or time, give it more. Its log is {log}\n{last}".strip()
-                ] = None
-        return "\n".join(list(causes)[:3]) or "Snakemake stopped; its log is in .snakemake/log."
+        causes, by_log = self.scratch.errors(), {s.log: s for s in self.steps.values()}
+        for logs, reason in failed:
+            step = by_log.get(Path(logs[0]).absolute()) if logs else None
+            if step and not self.scratch.file(step.outputs[0], "error").exists():
+                said = step.log.read_text(errors="replace") if step.log.exists() else ""
+                cause = reason.partition("sbatch call")[0].strip() or "A job was killed."
+                where = [f"Its log is {step.log}", *said.splitlines()[-15:]] if said.strip() else []
+                subject = f"study {step.study}: " if step.study else ""
+                causes.append("\n".join([subject + cause, *where]))
+        return "\n".join(list(dict.fromkeys(causes))[:3])
 
-
-def find_run(name: str) -> Run:
-    """A run that this process prepared or, in a cluster's job, that the submitting one did."""
-    if name not in _prepared:
-        _prepared[name] = pickle.loads((RUNS / name / "run.pickle").read_bytes())
-    return _prepared[name]
-
-
-@contextmanager
-def prepare_run(
-    config: Config, machine: Machine, *, afresh: bool = False, dry: bool = False
-) -> Iterator[Run]:
-    """Lock the results, check all input, clear what is outdated and write the orders.
-
-    ``afresh`` computes everything again. A ``dry`` run touches no file.
-    """
-    if machine.is_cluster and re.search(r"[\s'\"$&;()]", sys.executable):
-        raise InputError(
-            f"Snakemake cannot submit jobs for the Python at {sys.executable}. "
-            "Install fieldshift, or put the clone, in a path with no blanks, quotes or brackets."
+    def _check(self, plan: StudyPlan, schedule: Schedule, *, needs_mpi: bool) -> None:
+        """Refuse work that can't run, and note work that will run on fewer ranks."""
+        machine = self.machine
+        jobs = self._pending[plan.name] = list(
+            {b.job.label: b.job for b in schedule.pending}.values()
         )
-    with ExitStack() as stack:
-        # Bad input should leave no folder behind, but an existing one is locked before it is read.
-        existed = config.results.exists()
-        if existed and not dry:
-            stack.enter_context(locked(config.results))
-        plans = plan_studies(config, afresh=afresh)
-        notes = {
-            plan.name: [
-                *plan.notes,
-                *(f"{path} is damaged." for path in plan.inventory.rejected if not afresh),
-                *check_machine(plan, machine, needs_mpi=not config.is_default),
-            ]
-            for plan in plans
-        }
-        orders = _orders(config, plans, machine)
-        run = Run(
-            name=time.strftime("%Y%m%d-%H%M%S-") + secrets.token_hex(3),
-            results=config.results,
-            studies=list(config.studies),
-            machine=machine,
-            orders={order.name: replace(order, batches=(), call=None) for order in orders},
-            notes=notes,
-        )
-        _prepared[run.name] = run
-        if orders and not dry:
-            if not existed:
-                stack.enter_context(locked(config.results))
-            _clear_outdated(config, plans)
-            write_whole(run.folder / "run.pickle", pickle.dumps(run))
-            for order in orders:
-                write_whole(run.file(order.name, "order"), pickle.dumps(order))
-            if not machine.is_cluster:
-                stack.enter_context(_leash).enter_context(locked(run.folder))
-        yield run
-        if run.succeeded:
-            shutil.rmtree(run.folder, ignore_errors=True)
+        notes = [f"{b.path} is damaged." for b in schedule.pending if b.path.exists()]
+        for job in jobs:
+            if (ranks := machine.ranks(job)) == job.ranks:
+                continue
+            if needs_mpi and not machine.has_mpi:
+                raise InputError(f"`ranks: {job.ranks}` needs MPI, and {NO_MPI}")
+            cause = f"the run has {ranks} core{'s' * (ranks > 1)}"
+            notes.append(
+                f"Using {ranks} of the {job.ranks} ranks asked for, because "
+                f"{cause if machine.has_mpi else 'MPI is not installed'}. The results are the same."
+            )
+        self.notes[plan.name] = [*plan.notes, *dict.fromkeys(notes)]
 
+    def check_submission(self) -> None:
+        """Refuse what Snakemake would garble in the command of a cluster's job."""
+        if re.search(r"[\s'\"$&;()]", sys.executable):
+            raise InputError(
+                f"Snakemake cannot submit jobs for the Python at {sys.executable}. "
+                "Install fieldshift, or put the clone, in a path with no blanks or quotes."
+            )
+        for study, jobs in self._pending.items():
+            if jobs and re.search(r"[,'\"$`\\%]", study):
+                raise InputError(
+                    f"study {study}: Snakemake cannot submit jobs for this name. Rename the study, "
+                    "with none of , ' \" $ ` \\ %"
+                )
 
-def _orders(config: Config, plans: Sequence[StudyPlan], machine: Machine) -> list[Order]:
-    orders = []
-    for number, plan in enumerate(plans, 1):
-        if plan.is_current:
-            continue
-        batches = pack(plan.name, plan.inventory.pending, machine, prefix=str(number))
+    def _add_batches(self, plan: StudyPlan, schedule: Schedule, afresh: bool) -> None:
+        by_job: dict[str, list[Batch]] = defaultdict(list)
+        for batch in schedule.batches:
+            by_job[batch.job.label].append(batch)
+        for label, batches in by_job.items():
+            draws = {batch.path.name: batch.draws for batch in batches}
+            todo = BatchWork(plan.name, batches[0], draws, afresh)
+            work = self.scratch.write((plan.name, label), "job", todo)
+            inputs = [path for source in batches[0].needs.values() for path, _ in source]
+            for batch in batches:
+                self.steps[plan.name, batch.path.stem] = Step(
+                    rule=batch.job.rule_name,
+                    study=plan.name,
+                    outputs=[batch.path],
+                    inputs=inputs,
+                    log=self._log(plan.name, batch.path.stem),
+                    needs=self.machine.needs(batch.job, batch.seconds),
+                    work=work,
+                    is_done=batch.path in plan.inventory.checksums,
+                )
+
+    def _add_stages(self, plan: StudyPlan, schedule: Schedule, request: Request) -> None:
         arguments = {
-            "block": config.blocks[plan.name],
-            "config_folder": config.folder,
-            "sources": plan.inventory.sources,
-            "folder": plan.folder,
-            "stamp": plan.stamp,
-            "notes": plan.notes,
+            "block": request.config.blocks[plan.name],
+            "config_folder": request.config.folder,
+            "sources": schedule.sources,
+            "tables": plan.tables,
         }
-        aggregate = Order(
-            rule="aggregate",
-            name=f"{number}-{slug(plan.name)}",
-            study=plan.name,
-            after=tuple(order.name for order in batches),
-            seconds=4,
-            call=("fieldshift.report.build:build_study", arguments),
+        batches = [batch.path for batch in schedule.batches]
+        products = [plan.tables, plan.figures, request.page]
+        is_done = plan.is_current(plan.tables, schedule)
+        self._add_stage(plan.name, plan.tables, arguments, batches, is_done, products)
+        # Tables whose names are not known in advance are made along with the figures.
+        is_done = plan.is_current(plan.figures, schedule) and (is_done or bool(plan.tables.names))
+        arguments = arguments | {"figures": plan.figures, "notes": plan.notes}
+        self._add_stage(plan.name, plan.figures, arguments, batches, is_done, products)
+
+    def _add_report(self, request: Request) -> None:
+        stages = [
+            self.steps[p.name, stage] for p in request.plans for stage in ("tables", "figures")
+        ]
+        inputs = [path for step in stages for path in step.outputs]
+        arguments = {"page": request.page, "studies": [plan.name for plan in request.shown]}
+        self._add_stage("", request.page, arguments, inputs, request.is_finished, [request.page])
+
+    def _add_stage(
+        self,
+        study: str,
+        product: Product,
+        arguments: dict,
+        inputs: list[Path],
+        is_done: bool,
+        outdated: list[Product],
+    ) -> None:
+        todo = StageWork(study, MAKERS[product.stage], arguments)
+        self.steps[study, product.stage] = Step(
+            rule=product.stage,
+            study=study,
+            outputs=[product.folder / name for name in product.names],
+            inputs=inputs,
+            log=self._log(study, product.stage),
+            needs=Needs(seconds=2),
+            work=self.scratch.write((study, product.stage), "stage", todo),
+            is_done=is_done,
+            products=outdated,
         )
-        orders += [*batches, aggregate]
 
-    code = source_fingerprint(["fieldshift.report.page"])
-    stamp = fingerprint([(plan.name, plan.stamp) for plan in plans], code)
-    if not orders and results.page_is_current(config.results, stamp):
-        return []
-    arguments = {"folder": config.results, "studies": list(config.studies), "stamp": stamp}
-    page = Order(
-        rule="page",
-        name=LAST_ORDER,
-        study="",
-        after=tuple(order.name for order in orders if order.rule == "aggregate"),
-        call=("fieldshift.report.page:write_page", arguments),
-    )
-    return [*orders, page]
+    def _log(self, study: str, name: str) -> Path:
+        return self.results / OWN / "logs" / study / f"{name}.log"
 
 
-def _clear_outdated(config: Config, plans: Sequence[StudyPlan]) -> None:
-    """If the run then fails, no table of other inputs is left to be taken for its result."""
-    (config.results / results.PAGE).unlink(missing_ok=True)
-    for plan in plans:
-        if not plan.is_current:
-            results.clear(plan.folder)
-        for path in plan.inventory.rejected:
-            path.unlink(missing_ok=True)
+class Watcher:
+    """Whoever tells the user how a run is going."""
+
+    run: Run | None = None
+    """Once its jobs are about to start."""
+
+    def started(self, run: Run) -> None:
+        pass
+
+    def succeeded(self, run: Run) -> None:
+        pass
+
+    def failed(self, run: Run) -> None:
+        pass

@@ -1,10 +1,11 @@
 """The HDF5 file of one batch: its record, and all that is needed to say where it came from."""
 
+import errno
 import io
 import json
 import platform
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from fieldshift.campaign.job import Job, Record
 from fieldshift.errors import InputError
 from fieldshift.files import write_whole
 
-__all__ = ["FORMAT", "Source", "join", "read_facts", "read_record", "stored_draws", "write_batch"]
+__all__ = ["FORMAT", "Source", "checksums", "join", "read_facts", "read_record", "write_batch"]
 
 FORMAT = 1
 """The version of the layout of everything under a results folder."""
@@ -27,7 +28,7 @@ Source = Sequence[tuple[Path, slice | None]]
 """Where a job's record is kept: files, with the rows to take from each if it is an ensemble."""
 
 LIBRARIES = ("numpy", "scipy", "numba", "pyfftw", "mpi4py", "mpi4py_fft", "h5py", "emcee", "camb")
-DAMAGE = (OSError, KeyError, ValueError, RuntimeError, TypeError)
+DAMAGE = (OSError, KeyError, ValueError, RuntimeError, TypeError, OverflowError)
 
 
 def write_batch(path: Path, job: Job, record: Record, facts: Mapping[str, Any]) -> None:
@@ -51,33 +52,27 @@ def write_batch(path: Path, job: Job, record: Record, facts: Mapping[str, Any]) 
     write_whole(path, content.getvalue())
 
 
-def stored_draws(path: Path) -> range | None:
-    """The part of an ensemble in a file; None if it doesn't open, as when it is truncated."""
-    try:
-        with h5py.File(path, locking=False) as file:
-            return range(*file.attrs["draws"])
-    except DAMAGE:
-        return None
-
-
 def read_facts(path: Path) -> dict[str, Any]:
-    """The attributes of a batch's file."""
-    with h5py.File(path, locking=False) as file:
-        return dict(file.attrs)
+    """The attributes of a batch's file; none if it is damaged, as when it is truncated."""
+    facts = _read(path, lambda file: dict(file.attrs)) or {}
+    return facts if {"draws", "checksum"} <= facts.keys() else {}
 
 
 def read_record(path: Path) -> Record:
     """The record in a batch's file. A damaged file is set aside, so the next run redoes it."""
-    try:
-        with h5py.File(path, locking=False) as file:
-            record = {unquote(name): _loaded(values) for name, values in file["record"].items()}
-            if file.attrs["checksum"] == fingerprint(record):
-                return record
-    except DAMAGE:
-        pass
-    if path.exists():
-        path.replace(path.with_suffix(".damaged"))
-    raise InputError(f"{path} is damaged or missing. Run again to compute it afresh.")
+
+    def checked(file: h5py.File) -> Record | None:
+        record = {unquote(name): _loaded(values) for name, values in file["record"].items()}
+        return record if file.attrs["checksum"] == fingerprint(record) else None
+
+    if (record := _read(path, checked)) is not None:
+        return record
+    path.replace(path.with_suffix(".damaged"))
+    raise InputError(f"{path} is damaged. Run again to compute it afresh.")
+
+
+def checksums(sources: Mapping[str, Source]) -> list[str]:
+    return [read_facts(path)["checksum"] for source in sources.values() for path, _ in source]
 
 
 def join(source: Source) -> Record:
@@ -87,6 +82,18 @@ def join(source: Source) -> Record:
     if rows is None:
         return first
     return {name: np.concatenate([part[name][rows] for part, rows in parts]) for name in first}
+
+
+def _read(path: Path, take: Callable[[h5py.File], Any]) -> Any:
+    """``take(file)``, or None if the content is damaged. A failure to read it is no damage."""
+    try:
+        # Python opens the file, so that HDF5 minds no lock and no other handle on it.
+        with path.open("rb") as content, h5py.File(content) as file:
+            return take(file)
+    except DAMAGE as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise InputError(f"Cannot read {path}: {error.strerror}. Try again.") from None
+        return None
 
 
 def _storable(values: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -57,8 +57,13 @@ class Study(Settings):
 
     _cache: Path | None = PrivateAttr(None)
 
-    def model_post_init(self, context: Any, /) -> None:
-        self._cache = (context or {}).get("cache")
+    def keeping_cache(self, folder: Path) -> Self:
+        """The same study, with its results in ``folder``."""
+        placed = type(self).model_construct(
+            self.model_fields_set, **{name: getattr(self, name) for name in type(self).model_fields}
+        )
+        placed._cache = folder / "cache"
+        return placed
 
     @property
     def cache(self) -> Path | None:

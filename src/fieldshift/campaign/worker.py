@@ -1,12 +1,11 @@
-"""A job: ``python -m fieldshift.campaign.worker ORDER RANKS CORES``, once on every rank.
+"""A job: ``python -m fieldshift.campaign.worker WORK RANKS CORES OUTPUT``, once on every rank.
 
-It imports only what its order's tasks need, so that it starts quickly.
+WORK is a file that the run wrote as it started. The job imports only what its task needs.
 """
 
-import multiprocessing
 import os
 import pickle
-import pkgutil
+import socket
 import sys
 import threading
 import time
@@ -15,39 +14,36 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fieldshift.campaign.batches import modules
-from fieldshift.campaign.fingerprint import source_fingerprint
-from fieldshift.campaign.lock import wait_for_unlock
-from fieldshift.campaign.orders import Order
+from fieldshift.campaign.scratch import Scratch, Work
 from fieldshift.errors import InputError
-from fieldshift.files import write_whole
 
 __all__ = ["work"]
 
 
-def work(path: Path, ranks: int, cores: int) -> int:
-    """Carry out the order in a file. Any failure is put in words beside it, and ends all ranks."""
-    comm, subject = None, ""
+def work(path: Path, ranks: int, cores: int, output: Path) -> int:
+    """Make ``output``. Any failure is put in words for the run, and ends all ranks."""
+    comm, subject, scratch = None, "", Scratch(path.parent.absolute())
     try:
         if ranks > 1:
             from mpi4py import MPI
 
             comm = MPI.COMM_WORLD
-        order: Order = pickle.loads(path.read_bytes())
-        subject = f"study {order.study}: " if order.study else ""
-        _end_with_the_run(path.parents[1])
-        _check(order, ranks, comm)
-        _compute(order, comm, cores, _Progress(path.with_suffix(".progress"), comm))
-        if order.call:
-            function, arguments = order.call
-            pkgutil.resolve_name(function)(**arguments)
+        todo: Work = pickle.loads(path.read_bytes())
+        subject = f"study {todo.study}: " if todo.study else ""
+        _require_one_world(comm, ranks)
+        _end_with_the_run(scratch)
+        progress = _Progress(scratch.file(output, "progress"), comm)
+        if comm is None or comm.rank == 0:
+            scratch.set_aside_outdated()
+        todo(output, comm, cores, progress)
+        progress.finish()
     except KeyboardInterrupt:
         pass
     except BaseException as error:
         traceback.print_exc()
         cause = str(error) if isinstance(error, InputError | OSError) else traceback.format_exc()
-        with suppress(InputError):
-            write_whole(path.with_suffix(".error"), subject + cause.strip())
+        with suppress(OSError):
+            scratch.file(output, "error").write_text(subject + cause.strip())
     else:
         return 0
     if comm is not None:
@@ -56,58 +52,52 @@ def work(path: Path, ranks: int, cores: int) -> int:
     return 1
 
 
-def _check(order: Order, ranks: int, comm: Any) -> None:
+def _require_one_world(comm: Any, ranks: int) -> None:
     if comm is not None and comm.size != ranks:
         raise InputError(
             f"the MPI launcher was asked for {ranks} ranks, but started separate worlds of "
             f"{comm.size}. Use the launcher of the MPI that mpi4py was built with: set it with "
             "--launcher, such as --launcher 'srun --mpi=pmi2'."
         )
-    for names, code in {(modules(batch.job), batch.code) for batch in order.batches}:
-        if source_fingerprint(names) != code:
-            raise InputError("fieldshift's code changed after this run began. Run it again.")
-
-
-def _compute(order: Order, comm: Any, cores: int, progress: "_Progress") -> None:
-    for batch in order.batches:
-        progress.start(batch.seconds / (order.seconds or 1))
-        # A job that is tried again keeps what it finished the first time.
-        stored = batch.path.exists()
-        if not (stored if comm is None else comm.bcast(stored)):
-            batch.compute(comm=comm, cores=cores, progress=progress)
 
 
 class _Progress:
-    """Tells the run how far an order has come, through a file, at most a few times a second."""
+    """Tells the run how far a job has come, through a file, at most a few times a second."""
 
     def __init__(self, path: Path, comm: Any) -> None:
         self._path = path if comm is None or comm.rank == 0 else None
-        self._before = self._share = self._told = 0.0
-
-    def start(self, share: float) -> None:
-        self._before += self._share
-        self._share = share
-        self(0, 1)
+        self._told = 0.0
 
     def __call__(self, done: float, total: float) -> None:
-        if self._path and time.monotonic() > self._told + 0.3:
+        if time.monotonic() > self._told + 0.3:
             self._told = time.monotonic()
+            self._tell(min(done / (total or 1), 0.99))
+
+    def finish(self) -> None:
+        self._tell(1)
+
+    def _tell(self, fraction: float) -> None:
+        if self._path:
             with suppress(OSError):
-                self._path.write_text(str(self._before + self._share * done / (total or 1)))
+                self._path.write_text(str(fraction))
 
 
-def _end_with_the_run(folder: Path) -> None:
+def _end_with_the_run(scratch: Scratch) -> None:
     """A local job whose run is killed stops too, and leaves the cores to the next run."""
+    host, _, process = os.environ.pop("FIELDSHIFT_PARENT", "").rpartition(":")
 
     def watch() -> None:
-        with suppress(OSError):  # A run on a cluster has no such lock, and its jobs carry on.
-            wait_for_unlock(folder)
-            for child in multiprocessing.active_children():
-                child.kill()
-            os._exit(1)
+        import psutil
 
-    threading.Thread(target=watch, daemon=True).start()
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(int(process))
+            while parent.status() != psutil.STATUS_ZOMBIE and not scratch.is_stopped:
+                time.sleep(0.2)
+        os._exit(1)
+
+    if host == socket.gethostname():
+        threading.Thread(target=watch, daemon=True).start()
 
 
 if __name__ == "__main__":
-    sys.exit(work(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])))
+    sys.exit(work(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4])))

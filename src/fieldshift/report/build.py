@@ -1,4 +1,4 @@
-"""From a study's stored batches to its tables, its figures and its part of the page."""
+"""From a study's stored batches to its tables, and to its figures and its part of the page."""
 
 import io
 import json
@@ -8,66 +8,82 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
 
-from fieldshift.campaign import results, store
+from fieldshift.campaign import store
 from fieldshift.campaign.config import kind_of, load_study
-from fieldshift.files import slug, write_whole
+from fieldshift.campaign.results import MANIFEST, Product, table_files, to_csv
+from fieldshift.files import slug
 from fieldshift.report.content import Plot, Section, Table
 from fieldshift.report.formats import flat, to_cells, to_latex
-from fieldshift.report.style import styled
 
-__all__ = ["build_study", "write_section"]
+__all__ = ["make_figures", "make_tables", "render_section"]
 
 DOTS_PER_INCH = 150
 
+Sources = Mapping[str, store.Source]
+Files = dict[str, bytes]
 
-def build_study(
+
+def make_tables(
+    *, block: Mapping[str, Any], config_folder: Path, sources: Sources, tables: Product
+) -> None:
+    """Write a study's CSV files and exports."""
+    study = load_study(block, config_folder)
+    records = {label: store.join(source) for label, source in sources.items()}
+    tables.publish(table_files(study, study.tables(records), records), store.checksums(sources))
+
+
+def make_figures(
     *,
     block: Mapping[str, Any],
     config_folder: Path,
-    sources: Mapping[str, store.Source],
-    folder: Path,
-    stamp: str,
+    sources: Sources,
+    tables: Product,
+    figures: Product,
     notes: Sequence[str],
 ) -> None:
-    """Write everything in a study's folder but its batches. The manifest comes last."""
+    """Write what the report shows of a study. The manifest, which describes it all, comes last."""
+    from fieldshift.report.style import styled  # Matplotlib is slow to import
+
     study = load_study(block, config_folder)
     records = {label: store.join(source) for label, source in sources.items()}
-    tables, written = results.aggregate(study, records, folder)
-    describe = pkgutil.resolve_name(kind_of(block).section)
+    frames, checksums = study.tables(records), store.checksums(sources)
+    if not tables.names:
+        tables.publish(table_files(study, frames, records), checksums)
     with styled():
-        section = write_section(describe(study, tables, records), folder)
-    data = [str(path.relative_to(folder)) for path in written]
-    shown = [item["files"].values() for item in (*section["tables"], *section["plots"])]
+        section = pkgutil.resolve_name(kind_of(block).section)(study, frames, records)
+        described, files = render_section(section)
     manifest = {
         "format_version": store.FORMAT,
-        "stamp": stamp,
-        "files": [*data, *(name for names in shown for name in names)],
-        "data": data,
         "kind": block["kind"],
         "notes": notes,
-        "settings": yaml.safe_dump(
-            json.loads(json.dumps(block, default=str)),
-            sort_keys=False,
-            allow_unicode=True,
-            default_flow_style=None,
-        ),
+        "settings": _as_yaml(block),
         "jobs": [_provenance(label, source) for label, source in sources.items()],
-        **section,
+        **described,
     }
-    write_whole(folder / results.MANIFEST, json.dumps(manifest, ensure_ascii=False))
+    files[MANIFEST] = json.dumps(manifest, ensure_ascii=False).encode()
+    figures.publish(files, checksums)
 
 
-def write_section(section: Section, folder: Path) -> dict[str, Any]:
-    """Write each table as CSV and LaTeX and each figure as PDF and PNG, and describe them all."""
+def render_section(section: Section) -> tuple[dict[str, Any], Files]:
+    """A section's description, and its files: CSV and LaTeX for a table, PNG and PDF for a plot."""
+    files: Files = {}
     tables = zip(section.tables, _stems("tables", section.tables), strict=True)
     plots = zip(section.plots, _stems("figures", section.plots), strict=True)
-    return {
+    described = {
         "answers": section.answers,
-        "tables": [_write_table(table, folder, stem) for table, stem in tables],
-        "plots": [_write_plot(plot, folder, stem) for plot, stem in plots],
+        "tables": [_render_table(table, stem, files) for table, stem in tables],
+        "plots": [_render_plot(plot, stem, files) for plot, stem in plots],
     }
+    return described, files
+
+
+def _as_yaml(block: Mapping[str, Any]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(json.loads(json.dumps(block, default=str)), text)
+    return text.getvalue()
 
 
 def _stems(subfolder: str, items: Sequence[Table | Plot]) -> list[str]:
@@ -79,24 +95,24 @@ def _stems(subfolder: str, items: Sequence[Table | Plot]) -> list[str]:
     return stems
 
 
-def _write_table(table: Table, folder: Path, stem: str) -> dict[str, Any]:
+def _render_table(table: Table, stem: str, files: Files) -> dict[str, Any]:
     cells = to_cells(table)
-    files = {"CSV": f"{stem}.csv", "LaTeX": f"{stem}.tex"}
-    write_whole(folder / files["CSV"], results.to_csv(flat(table.frame)))
-    write_whole(folder / files["LaTeX"], to_latex(table, cells))
+    names = {"CSV": f"{stem}.csv", "LaTeX": f"{stem}.tex"}
+    files[names["CSV"]] = to_csv(flat(table.frame)).encode()
+    files[names["LaTeX"]] = to_latex(table, cells).encode()
     described = {"title": table.title, "caption": table.caption, "headline": table.headline}
-    return {**described, "files": files, **asdict(cells)}
+    return {**described, "files": names, **asdict(cells)}
 
 
-def _write_plot(plot: Plot, folder: Path, stem: str) -> dict[str, Any]:
-    files = {"PNG": f"{stem}.png", "PDF": f"{stem}.pdf"}
-    for form, name in files.items():
+def _render_plot(plot: Plot, stem: str, files: Files) -> dict[str, Any]:
+    names = {"PNG": f"{stem}.png", "PDF": f"{stem}.pdf"}
+    for form, name in names.items():
         content = io.BytesIO()
         plot.figure.savefig(content, format=form.lower(), dpi=DOTS_PER_INCH)
-        write_whole(folder / name, content.getvalue())
+        files[name] = content.getvalue()
         plot.figure.set_layout_engine("none")  # laying out is half the cost, and once is enough
     inches = plot.figure.get_size_inches()[0]
-    return {"title": plot.title, "caption": plot.caption, "files": files, "inches": float(inches)}
+    return {"title": plot.title, "caption": plot.caption, "files": names, "inches": float(inches)}
 
 
 def _provenance(label: str, source: store.Source) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from fieldshift.campaign.batches import Schedule
 from fieldshift.campaign.machine import Machine, format_memory
-from fieldshift.campaign.orders import pack
 from fieldshift.campaign.plan import StudyPlan
 from fieldshift.report.terminal import say, show_table
 
@@ -19,13 +19,14 @@ def show_plan(plans: Sequence[StudyPlan], machine: Machine) -> None:
         say(plan.name, "bold underline")
         for note in plan.notes:
             say(note)
-        rows = [_row(plan, label) for label in list(plan.inventory.jobs)[:MOST_ROWS]]
+        schedule = plan.inventory.schedule(machine)
+        rows = [_row(plan, schedule, label) for label in list(plan.inventory.jobs)[:MOST_ROWS]]
         show_table(COLUMNS, [False] * 2 + [True] * 6, rows)
         if (more := len(plan.inventory.jobs) - MOST_ROWS) > 0:
             say(f"… and {more} more", "dim")
         say(_summary(plan, machine))
         say()
-        core_seconds += sum(batch.seconds for batch in plan.inventory.pending)
+        core_seconds += sum(batch.seconds for batch in schedule.pending)
     say(
         f"In all, about {_duration(core_seconds)} of one core, or "
         f"{_duration(core_seconds / machine.cores)} on the {machine.cores} here.",
@@ -34,9 +35,9 @@ def show_plan(plans: Sequence[StudyPlan], machine: Machine) -> None:
     say("These are predictions, which take ranks to scale perfectly.", "dim")
 
 
-def _row(plan: StudyPlan, label: str) -> list[str]:
+def _row(plan: StudyPlan, schedule: Schedule, label: str) -> list[str]:
     job = plan.inventory.jobs[label]
-    left = [batch for batch in plan.inventory.pending if batch.job.label == label]
+    left = [batch for batch in schedule.pending if batch.job.label == label]
     return [
         label,
         job.detail,
@@ -44,19 +45,21 @@ def _row(plan: StudyPlan, label: str) -> list[str]:
         str(job.ranks),
         format_memory(job.memory_mb),
         format_memory(job.memory_mb / job.ranks),
-        f"{len(left)} of {len(plan.inventory.sources[label])}",
+        f"{len(left)} of {len(schedule.sources[label])}",
         _duration(sum(batch.seconds for batch in left) / (job.ranks * job.cores)) if left else "",
     ]
 
 
 def _summary(plan: StudyPlan, machine: Machine) -> str:
-    pending = plan.inventory.pending
-    if not pending:
-        return "Up to date." if plan.is_current else "Only its tables and figures are left to make."
-    orders = pack(plan.name, pending, Machine.cluster(), prefix="")
-    largest = max(orders, key=lambda order: (order.threads, order.seconds))
+    cluster = Machine.cluster()
+    if not (pending := plan.inventory.schedule(cluster).pending):
+        return (
+            "Up to date." if plan.is_finished else "Only its tables and figures are left to make."
+        )
+    needs = [cluster.needs(batch.job, batch.seconds) for batch in pending]
+    largest = max(needs, key=lambda each: (each.threads, each.seconds))
     text = (
-        f"On a cluster: {len(orders)} job{'s' * (len(orders) > 1)}. The largest asks for "
+        f"On a cluster: {len(needs)} job{'s' * (len(needs) > 1)}. The largest asks for "
         f"{largest.threads} × {format_memory(largest.core_memory())} and "
         f"{_duration(60 * largest.minutes())}."
     )

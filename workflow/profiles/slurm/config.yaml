@@ -4,7 +4,6 @@ executor: slurm
 jobs: 200 # in the queue at once
 keep-going: true # one failed study doesn't stop the others
 latency-wait: 60 # seconds for a shared file system to show a job's files
-scheduler: greedy
 
 # default-resources:
 #   slurm_partition: compute
@@ -12,7 +11,7 @@ scheduler: greedy
 
 # The launcher. This is the default, which suits MPICH and Intel MPI; Open MPI wants --mpi=pmix.
 # set-resources:
-#   mpi_batch:
+#   realizations:
 #     mpi: srun --mpi=pmi2 --kill-on-bad-exit
 
 # sacct where the site keeps accounts, squeue where it doesn't.

@@ -8,16 +8,23 @@ from pathlib import Path
 
 import jinja2
 
-from fieldshift.campaign.results import PAGE, read_manifest
-from fieldshift.files import write_whole
+from fieldshift.campaign.ledger import Ledger
+from fieldshift.campaign.results import MANIFEST, PAGE, Product, read_manifest
 
-__all__ = ["write_page"]
+__all__ = ["make_page"]
 
 MOST_ROWS = 300
 """Of a table on the page. Its files have them all."""
 
 
-def write_page(*, folder: Path, studies: Sequence[str], stamp: str) -> None:
+def make_page(*, page: Product, studies: Sequence[str]) -> None:
+    """Write the report on some studies, whose tables and figures are made."""
+    folder = page.folder
+
+    def described(study: str) -> dict:
+        data = Ledger(folder / study).latest("tables").files
+        return read_manifest(folder / study) | {"data": list(data)}
+
     def embedded(study: str, file: str) -> str:
         content = base64.b64encode((folder / study / file).read_bytes()).decode()
         return f"data:image/png;base64,{content}"
@@ -29,12 +36,11 @@ def write_page(*, folder: Path, studies: Sequence[str], stamp: str) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = templates.get_template("page.html").render(
-        studies={name: read_manifest(folder / name) for name in studies},
-        stamp=stamp,
+    html = templates.get_template("page.html").render(
+        studies={name: described(name) for name in studies},
         version=metadata.version("fieldshift"),
         date=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
         embedded=embedded,
         most_rows=MOST_ROWS,
     )
-    write_whole(folder / PAGE, page)
+    page.publish({PAGE: html.encode()}, [folder / study / MANIFEST for study in studies])
