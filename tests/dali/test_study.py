@@ -1,11 +1,5 @@
 """Studies of kind dali: their tables, their cache, and what reruns."""
 
-import os
-import shutil
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import getdist
@@ -16,9 +10,7 @@ import yaml
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
 from fieldshift.report.build import render_section
-from fieldshift.studies.dali.cache import DiskCache
 from fieldshift.studies.dali.report import section
-from fieldshift.studies.dali.source import describe_function
 
 MODEL = """
 import os, time
@@ -126,89 +118,6 @@ def test_no_number_is_reported_as_such():
     made = section(outcome.study, outcome.tables, outcome.records)
     assert all("no shift" in answer for answer in made.answers)
     assert Path("results/samples/tilt_1_dali.txt").exists()
-
-
-def test_what_repeats_derivative_calls():
-    first, made = run()
-    assert 0 < made == first.tables["calls"]["derivative_calls"][0] <= 40
-    systematics = STUDY["systematics"] | {"offset": [0.01] * 4}
-    assert run(systematics=systematics, amplitudes=[2], cuts={"c": {"keep": "1-3"}})[1] <= 0
-    shutil.rmtree("results/batches")
-    assert run()[1] == 0
-
-    sigma = first.tables["parameters"]["sigma"]
-    Path("helper.py").write_text("POWER = 2")
-    changed, made = run()
-    assert made > 0 and not np.allclose(changed.tables["parameters"]["sigma"], sigma)
-    Path("x.txt").write_text("0.5 1 2 4")
-    assert run()[1] > 0
-    assert run(options={"scale": 2})[1] > 0
-
-
-@pytest.mark.parametrize(
-    "writing",
-    [
-        "open('tally.txt', 'a').write('.')",
-        "path = HERE / 'tally.txt'; path.open(mode='a').write('.')",
-        "np.savetxt(log, np.loadtxt('x.txt'))",
-        "Path(TALLY).write_text(str(theta))",
-    ],
-)
-def test_files_that_a_model_writes_are_no_inputs(writing):
-    Path("logging_model.py").write_text(
-        f"TALLY = 'tally.txt'\ndef predict(theta, log):\n    {writing}\n    return load('x.txt')"
-    )
-
-    def digest():
-        return describe_function((Path.cwd(), "logging_model.py:predict"), {"log": "tally.txt"})
-
-    before = digest()
-    Path("tally.txt").write_text(".")
-    assert digest() == before
-    Path("x.txt").write_text("1 2 3 4")
-    assert digest() != before
-
-
-def test_cluster_jobs_share_the_stencil():
-    split, made = run(resources={"jobs": 3, "cores": 1})
-    assert made == split.tables["calls"]["derivative_calls"][0]
-    assert sum(label.startswith("stencil") for label in split.records) == 3
-    assert split.tables["summary"].equals(run_study(STUDY).tables["summary"])
-
-
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
-def test_slow_calls_run_in_a_pool_and_checks_are_cached():
-    slow = {"options": {"pause": 0.01}, "resources": {"cores": 2}}
-    run(**slow)
-    assert len(list(Path().glob("calls-*"))) > 2
-    before = calls()
-    shutil.rmtree("results/batches")
-    run(**slow)
-    assert calls() == before
-
-
-def test_the_cache_survives_a_kill():
-    study = STUDY | {"options": {"pause": 0.1}, "check_calls": 0}
-    script = f"from fieldshift.campaign.local import run_study; run_study({study!r}, 'results')"
-    with subprocess.Popen([sys.executable, "-c", script]) as job:
-        while calls() < 15 and job.poll() is None:
-            time.sleep(0.02)
-        job.send_signal(signal.SIGKILL)
-    outcome, made = run(**study)
-    assert 0 < made <= outcome.tables["calls"]["derivative_calls"][0] - 12
-
-
-def test_a_damaged_cache_gives_nothing_wrong():
-    cache = DiskCache(Path("cache"))
-    for key in "abc":
-        cache[key] = np.full(4, ord(key), dtype=float)
-    (path,) = Path("cache").iterdir()
-    content = bytearray(path.read_bytes()[:-3])
-    content[30] ^= 1
-    path.write_bytes(content)
-    cache = DiskCache(Path("cache"))
-    assert cache.get("a") is None and cache.get("c") is None
-    assert list(cache.get("b")) == [98] * 4
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,15 @@
 """From a job's inputs to the objects of ``fieldshift.dali``."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import fields
-from multiprocessing import get_context, parent_process
-from os import _exit
-from threading import Thread
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import fields, replace
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from fieldshift.campaign.job import Context
+from fieldshift.campaign.job import Context, Record
 from fieldshift.dali import (
     Contaminated,
     Derivatives,
@@ -23,39 +21,78 @@ from fieldshift.dali import (
 )
 from fieldshift.dali.parameters import ParameterSpace
 from fieldshift.dali.systematics import Systematic
-from fieldshift.studies.dali.cache import DiskCache
-from fieldshift.studies.dali.source import UserFunction, user_code
+from fieldshift.errors import InputError
+from fieldshift.studies.dali.cache import DiskCache, remove_calls
+from fieldshift.studies.dali.hosting import function
+from fieldshift.studies.dali.hosting.host import Host
+from fieldshift.studies.dali.hosting.process import Stopped, tell
+from fieldshift.studies.dali.hosting.remote import Measured, Pool, Remote, begin, check
 
-__all__ = ["forecast_of", "running", "space_of"]
+__all__ = ["forecast_of", "isolated", "running", "space_of"]
 
 Inputs = Mapping[str, Any]
+Task = Callable[[Inputs, Context], Record]
+
+
+def isolated(task: Task) -> Task:
+    """Run a task in a fresh process, as every task must that uses ``running``.
+
+    The model is called in that same process, so a call costs no message.
+    """
+
+    @wraps(task)
+    def outside(inputs: Inputs, context: Context) -> Record:
+        model: Measured = inputs["model"]
+        # Calls that other jobs of this run have made are in neither list.
+        remove_calls(context.cache, model.earlier if context.afresh else model.outdated)
+        sent = replace(context, comm=None, cache=context.cache.absolute(), progress=tell)
+        try:
+            with Host(model.version.user) as host:
+                return host.call(_inside, outside, inputs, sent, listener=context.progress)
+        except Stopped as stop:
+            raise InputError(str(stop)) from None
+
+    return outside
+
+
+def _inside(task: Any, inputs: Inputs, context: Context) -> Record:
+    return task.__wrapped__(inputs, context)
 
 
 @contextmanager
 def running(inputs: Inputs, context: Context) -> Iterator[tuple[Model, Systematic | None]]:
-    """The user's model, with its cache and its pool, and the job's systematic if it has one."""
-    functions = [UserFunction(**inputs["model"])]
-    exact = None
-    if inputs["derivatives"]:
-        functions.append(exact := UserFunction(**inputs["derivatives"]))
-    systematic = None
-    if "systematic" in inputs:
-        systematic = _systematic(inputs["systematic"], functions, context)
-    with user_code(functions), ExitStack() as stack:
-        pool = None
-        if context.cores > 1:
-            # Its processes start with the first slow batch. Forking would hang a model with OpenMP.
-            pool = ProcessPoolExecutor(context.cores, get_context("spawn"), _end_with_parent)
-            stack.callback(pool.shutdown, cancel_futures=True)
+    """The user's model, with its cache and its pool, and the job's systematic if it has one.
+
+    Each function is checked before its first call, and again on leaving.
+    """
+    version, cache = inputs["model"].version, context.cache
+    remotes: dict[str, Remote] = {}
+    with ExitStack() as stack:
+
+        def remote(given: Measured) -> Remote:
+            made = stack.enter_context(closing(Remote(given.version, cache)))
+            return remotes.setdefault(given.version.name, made)
+
+        begin(version, cache)
+        pool = Pool(version, cache, context.cores) if context.cores > 1 else None
         model = Model(
-            functions[0],
-            vectorized=inputs["vectorized"],
-            derivatives=exact,
+            function.call,
+            vectorized=version.user.vectorized,
+            derivatives=inputs["derivatives"] and remote(inputs["derivatives"]),
             executor=pool,
-            cache=DiskCache(context.cache / f"model-{functions[0].digest}"),
+            cache=DiskCache(cache / version.name),
             progress=context.progress,
         )
-        yield model, systematic
+        systematic = _systematic(inputs["systematic"], remote) if "systematic" in inputs else None
+        try:
+            with pool or nullcontext():
+                yield model, systematic
+        finally:
+            # Also after an error, since an edit may be its cause and the calls are kept.
+            if not isinstance(sys.exception(), Stopped):
+                check(version, cache)
+                for each in remotes.values():
+                    each.check()
 
 
 def space_of(inputs: Inputs) -> ParameterSpace:
@@ -79,32 +116,22 @@ def _space(inputs: Inputs) -> dict[str, Any]:
     }
 
 
-def _systematic(block: Inputs, functions: list[UserFunction], context: Context) -> Systematic:
+def _systematic(block: Inputs, remote: Callable[[Measured], Remote]) -> Systematic:
     if "sum" in block:
-        return Sum([(w, _systematic(part, functions, context)) for w, part in block["sum"]])
+        return Sum([(weight, _systematic(part, remote)) for weight, part in block["sum"]])
     if "function" in block:
-        functions.append(function := UserFunction(**block["function"]))
-        return _remembered(function, DiskCache(context.cache / f"systematic-{function.digest}"))
+        return _remembered(remote(block["function"]))
     return Contaminated(block["contaminated"]) if "contaminated" in block else block["template"]
 
 
-def _remembered(function: UserFunction, cache: DiskCache) -> Callable[[float], np.ndarray]:
+def _remembered(systematic: Remote) -> Callable[[float], np.ndarray]:
+    cache = DiskCache(systematic.cache / systematic.version.name)
+
     def value(amplitude: float) -> np.ndarray:
         if (vector := cache.get(amplitude.hex())) is None:
-            vector = np.asarray(function(amplitude), dtype=float)
+            vector = systematic(amplitude)
             if vector.ndim == 1 and np.isfinite(vector).all():
                 cache[amplitude.hex()] = vector
         return vector
 
     return value
-
-
-def _end_with_parent() -> None:
-    """A killed job can't stop its pool."""
-
-    def watch() -> None:
-        if parent := parent_process():
-            parent.join()
-            _exit(1)
-
-    Thread(target=watch, daemon=True).start()

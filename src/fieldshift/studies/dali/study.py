@@ -23,6 +23,7 @@ class DaliStudy(DaliProblem):
 
     def jobs(self) -> list[Job]:
         self.check()
+        self.measure()
         return Planner(self).jobs
 
     def notes(self) -> list[str]:

@@ -22,6 +22,7 @@ class DaliPaperStudy(DaliPaperSettings, DaliStudy):
 
     def jobs(self) -> list[Job]:
         self.check()
+        self.measure()
         planner = Planner(self)
         return [*planner.jobs, *(self._reproduction(name, planner) for name in self.systematics)]
 

@@ -9,7 +9,7 @@ import numpy as np
 from fieldshift.campaign.job import Context, Record
 from fieldshift.dali import Bias, Parameter, fisher_distance
 from fieldshift.studies.dali.records import by_task, pack
-from fieldshift.studies.dali.setup import forecast_of, running
+from fieldshift.studies.dali.setup import forecast_of, isolated, running
 from fieldshift.studies.papers.dali_grids import (
     domain_scan,
     grid_estimates,
@@ -33,6 +33,7 @@ OUTER = 6
 NODES = (600, 1200)
 
 
+@isolated
 def reproduce(inputs: Mapping[str, Any], context: Context) -> Record:
     """The paper's own methods, as further estimates, and its checks of them."""
     amplitudes, context = inputs["amplitudes"], replace(context, needs=by_task(context.needs))

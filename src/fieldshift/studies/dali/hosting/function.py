@@ -1,0 +1,174 @@
+"""A user's function, and how it is loaded and called in the process that hosts it."""
+
+import importlib
+import importlib.util
+import os
+import secrets
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import time
+from typing import Any, Literal
+
+import numpy as np
+
+from fieldshift.errors import InputError
+from fieldshift.studies.dali.hosting.process import Beacon
+from fieldshift.studies.dali.hosting.uses import Use, trust
+from fieldshift.studies.dali.hosting.watcher import Watcher
+
+__all__ = ["UserFunction", "arrays", "call", "load", "probe", "uses"]
+
+FIRST_LIMIT, LATER_LIMIT = 600, 60
+"""The least seconds, by default, for an import or the first call after it, and for later calls."""
+FACTOR = 100
+"""By default a call may also take that many times as long as expected, or as the slowest so far."""
+MOST_VALUES = 100_000
+"""Of one result that are compared."""
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    role: Literal["model", "derivatives", "systematic"]
+    folder: Path
+    """That of the config, in which it runs."""
+    reference: str
+    """``file.py:function`` or ``package.module:function``."""
+    options: dict[str, Any]
+    names: tuple[str, ...]
+    """Of the numbers in its argument."""
+    points: Sequence[np.ndarray]
+    """Where it is probed. Each has alternatives as rows, of which the first that works is taken."""
+    vectorized: bool = False
+    depends: Sequence[Path] = ()
+    timeout: float | None = None
+    """Seconds that one call may take. By default the limit follows the calls' own times."""
+    seconds: float = 0
+    """That the user expects a call to take."""
+
+    def limit(self, least: float, slowest: float = 0) -> float:
+        return self.timeout or max(least, FACTOR * self.seconds, FACTOR * slowest)
+
+    def argument(self, point: np.ndarray) -> Any:
+        if self.role == "systematic":
+            return float(point[0])
+        return point[None].copy() if self.vectorized else point.copy()
+
+    def describe(self, point: np.ndarray) -> str:
+        pairs = zip(self.names, point, strict=True)
+        return ", ".join(f"{name} = {value:.10g}" for name, value in pairs)
+
+
+class _Loaded:
+    here: "_Loaded"
+    """A process hosts one function."""
+
+    def __init__(self, user: UserFunction, known: Sequence[Use], log: Path | None) -> None:
+        self.user, self.started, self.slowest = user, time(), 0.0
+        self.limit = user.limit(FIRST_LIMIT)
+        self.watcher = Watcher(user.folder, known, log, user.depends)
+        self.watcher.note_module("numpy", Path(np.__file__))
+        self.function = self.watched(lambda _: _import(user), np.empty(0))
+
+    def watched(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        watcher, beacon = self.watcher, Beacon.here
+        watcher.began = began = time()
+        beacon.show(began, self.limit, np.asarray(argument))
+        try:
+            return function(argument)
+        finally:
+            if watcher.commands:
+                watcher.note_commands()
+            watcher.began = beacon.state[0] = 0
+            if (seconds := time() - began) > self.slowest and np.size(argument):
+                self.slowest = seconds
+                self.limit = self.user.limit(LATER_LIMIT, seconds)
+
+
+def load(user: UserFunction, known: Sequence[Use], logs: Path | None = None) -> None:
+    """Make this process the function's host. Uses beyond the ``known`` go to a log in ``logs``."""
+    os.chdir(user.folder)
+    sys.dont_write_bytecode = True
+    trust(known)
+    _Loaded.here = _Loaded(user, known, logs and logs / f"{secrets.token_hex(8)}.uses")
+
+
+def call(argument: Any) -> Any:
+    """The function that this process hosts."""
+    return _Loaded.here.watched(_Loaded.here.function, argument)
+
+
+def arrays(argument: Any) -> Any:
+    """``call``, with a result that needs none of the user's modules."""
+    if _Loaded.here.user.role == "derivatives":
+        return [np.asarray(tensor, dtype=float) for tensor in call(argument)]
+    return np.asarray(call(argument), dtype=float)
+
+
+def probe(backwards: bool = False) -> np.ndarray:
+    """The function at its points, one a row. A failure gives NaN; a job will explain it."""
+    user, step = _Loaded.here.user, -1 if backwards else 1
+    rows = [_first_that_works(user, alternatives) for alternatives in user.points[::step]][::step]
+    size = max(map(len, rows))
+    return np.array([row if len(row) == size else np.full(size, np.nan) for row in rows])
+
+
+def uses() -> list[Use]:
+    """All that the function has opened so far, and the files that its settings name."""
+    user, watcher = _Loaded.here.user, _Loaded.here.watcher
+    inside = [path for folder in user.depends for path in sorted(folder.rglob("*"))]
+    for path in (*inside, *(user.folder / text for text in _strings(user.options))):
+        with suppress(OSError, ValueError):
+            if path.is_file() and "__pycache__" not in path.parts:
+                watcher.note(path, since=_Loaded.here.started)
+    listed = [Use.of(path, user.folder) for path in user.depends if path.is_file()]
+    return [*watcher.uses, *listed]
+
+
+def _first_that_works(user: UserFunction, alternatives: np.ndarray) -> np.ndarray:
+    values = np.empty(0)
+    for point in alternatives:
+        with suppress(Exception, SystemExit), np.errstate(all="ignore"):
+            result = arrays(user.argument(point))
+            values = np.concatenate(result if isinstance(result, list) else [result], axis=None)
+            if np.isfinite(values).all():
+                break
+    return np.where(np.isfinite(values), values, np.nan)[:: 1 + len(values) // MOST_VALUES]
+
+
+def _import(user: UserFunction) -> Callable[[Any], Any]:
+    place, _, name = user.reference.rpartition(":")
+    file = user.folder / Path(place).expanduser() if place.endswith(".py") else None
+    if file and not file.is_file():
+        raise InputError(f"{user.reference}: there is no {file}")
+    sys.path[:0] = [str(file.parent if file else user.folder), str(user.folder)]
+    try:
+        module = _import_file(file) if file else importlib.import_module(place)
+    except SyntaxError as error:
+        raise InputError(f"{error.filename}, line {error.lineno}: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{place}.".startswith(f"{error.name}."):
+            raise InputError(f"{user.reference}: there is no module {place}") from None
+        raise InputError(f"{place} raised {type(error).__name__} on import ({error})") from error
+    if not callable(function := getattr(module, name, None)):
+        raise InputError(f"{place} has no function {name!r}")
+    return partial(function, **user.options)
+
+
+def _import_file(file: Path) -> Any:
+    name = f"{file.stem}_of_the_study" if file.stem in sys.modules else file.stem
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None and spec.loader is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _strings(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [text for item in items for text in _strings(item)]
+    return [value] if isinstance(value, str) else []
