@@ -60,6 +60,7 @@ def test_evolved_operators_follow_from_the_standard_recursion():
         ("-delta", "d[i](s[i])"),
         ("delta", "T[i,i]"),
         ("delta * delta", "delta * laplacian(inverse_laplacian(delta))"),
+        ("delta2 + g2", "delta2  # the first\n + g2"),
         ("delta2 / 1000", "1e-3 * delta2"),
         ("d[i](s2[i])", "-1/7 * inverse_laplacian(laplacian(delta2 - 1.5 * K[a,b] * K[b,a]))"),
     ],
@@ -87,6 +88,16 @@ def test_a_redefinition_changes_its_own_name_only():
         ("s[i] * delta", r"free indices \[i\]"),
         ("K[i] * s[i]", "'K' takes 2 indices"),
         ("K[0,1]", "indices are letters"),
+        ("delta * T[z,z]", "other than x, y and z"),
+        ("s[x] * d[x](delta)", "other than x, y and z"),
+        ("delta * K[los,los]", "single component"),
+        ("((9**9)**9)**9 * delta", "between 1e-18 and 1e18"),
+        ("((1.000001**99)**99)**99 * delta", "between 1e-18 and 1e18"),
+        ("laplacian(" * 100 + "delta" + ")" * 100, "at most 12 derivatives"),
+        ("inverse_laplacian(" * 100 + "delta" + ")" * 100, "6 inverse Laplacians"),
+        (("laplacian(" * 5 + "delta * ") * 5 + "delta" + ")" * 25, "over 30000 terms"),
+        ("-" * 5000 + "delta", "nested too deeply"),
+        ("delta + " * 2000 + "delta", "over 10000 characters"),
         ("delta +", "syntax"),
         ("delta / delta", "divisor must be a number"),
         ("delta / 0", "division by zero"),
@@ -98,10 +109,21 @@ def test_a_redefinition_changes_its_own_name_only():
         ("it * 2", "in terms of itself"),
         ("__import__('os').getcwd()", "not part of the operator notation"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_bad_definitions_are_explained(text, message):
     with pytest.raises(InputError, match=message):
         operator(text)
+
+
+def test_a_long_chain_of_definitions_is_refused():
+    with pytest.raises(InputError, match="over 30 deep"):
+        operator("a0", a1000="delta", **{f"a{n}": f"a{n + 1}" for n in range(1000)})
+
+
+def test_operators_of_sixth_order_are_within_the_limits():
+    for text in ("f3 * f3", "K[i,j]*K[j,k]*K[k,l]*K[l,m]*K[m,n]*K[n,i]", "laplacian(f3) * o_td"):
+        assert operator(text).order == 6
 
 
 def test_dependent_operators_are_named():

@@ -12,6 +12,9 @@ __all__ = ["Formula", "find_name", "parse_constraint", "parse_formula"]
 Formula = Callable[[np.ndarray], np.ndarray]
 """From points (k, parameters) to values (k,)."""
 
+MAX_LENGTH = 10_000
+MAX_DEPTH = 100
+
 OPERATORS = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -50,15 +53,23 @@ def parse_constraint(text: str, names: Sequence[str]) -> list[Formula]:
 
 
 def _tree(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"a formula has at most {MAX_LENGTH} characters; shorten {text[:40]!r}…")
     try:
-        return ast.parse(text.strip().replace("^", "**"), mode="eval").body
-    except (SyntaxError, ValueError, RecursionError):
+        tree = ast.parse(text.strip().replace("^", "**"), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(f"{text!r} is no formula") from None
+    level: list[ast.AST] = [tree]
+    for _ in range(MAX_DEPTH):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise InputError(f"{text[:40]!r}… is nested more than {MAX_DEPTH} deep; simplify it")
+    return tree
 
 
 def _build(node: ast.expr, names: Sequence[str]) -> Formula:
     match node:
-        case ast.Constant(value=int() | float() as value):
+        case ast.Constant(value=int() | float() as value) if abs(value) < 1e308:
             return lambda points: np.full(len(points), float(value))
         case ast.Name(id=name):
             column = find_name(name, names)
