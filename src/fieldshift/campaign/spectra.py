@@ -1,95 +1,155 @@
 """Power spectrum files, as CAMB and CLASS write them and people save them."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from fieldshift.campaign.textfiles import TextTable, read_table
 from fieldshift.errors import InputError
 
-__all__ = ["power_notes", "read_power"]
+__all__ = ["PowerTable", "read_power", "read_power_table"]
+
+Column = int | str | None
 
 REDSHIFT = re.compile(
     r"(?<![a-z0-9])(?:z\s*[=:]|z_(?:pk|eff|out)\s*[=:]|redshifts?\s*[=:]?|at z\b|(?<=_)z(?=\d))"
     r"\s*\[?(\d+\.?\d*(?:e[+-]?\d+)?)"
 )
-# These see the header in lower case, with blanks, brackets and signs of powers taken out.
-WITH_H = re.compile(r"km/s/mpc|kms-1mpc-1|h/mpc|hmpc-1|hinvmpc|mpc/h3?|h-[13]mpc3?|mpc3/?h-?3")
-WITHOUT_H = re.compile(r"/mpc|mpc-1|invmpc|mpc3")
-NOT_POWER = re.compile(r"log|ln\b|ln[_(]?[kp]|delta\W*2|delta_?sq|Δ|k\W*3", re.IGNORECASE)
+# The labels that are understood, in lower case and without blanks, brackets and signs of powers.
+K = r"(k|wavenumbers?k?)(/?h|overh|k|s|vals?)?"
+KINDS = r"k|z|m|matter|tot|total|cb|dd|delta|spectrum|at"
+LINEAR = r"lin|linear|l|11"
+P = rf"({LINEAR})?(matter)?(p|power(spectrum)?p?)({KINDS}|{LINEAR})*"
+OTHER_P = rf"({P})(nl|nonlin|nonlinear|halofit|hmcode|nw|err|error|sigma)({KINDS})*"
+UNIT = r"(1/|h-?\d?/?)?(inv)?[kmg]pc[-/h\d]*"
+K_UNIT = r"h/mpc|h(inv)?mpc(-1)?|mpc-1h|mpc/h-1|1/mpc/h|k/h(1/mpc|mpc-1)"
+P_UNIT = r"mpc3?/?h-?3|h-[13]mpc3|h/mpc-3"
+SUBJECT = re.compile(r"(?<!\w)(k|wavenumbers?|p ?\(k\)|pk?|power|units)(?!\w)")
 
 
-def read_power(path: Path | str, *, growth: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-    """Ascending k in h/Mpc, and P(k) in (Mpc/h)³, as in the file.
+class PowerTable(NamedTuple):
+    k: np.ndarray
+    power: np.ndarray
+    redshifts: list[float]
+    """Those that the header gives: its P column's own, or else all that it mentions."""
+    notes: list[str]
 
-    The columns are those that the header calls k and P, or else the first two. ``growth`` is not
-    applied: it is here to refuse a spectrum that has been grown to its redshift already.
+
+def read_power(path: Path | str, k: Column = None, p: Column = None) -> tuple[np.ndarray, ...]:
+    """Ascending k in h/Mpc, and the linear P(k) in (Mpc/h)³, as in the file.
+
+    ``k`` and ``p`` choose columns, by name or by place from 0. Otherwise they are those that the
+    header calls k and P or, if it labels no columns, the first two.
     """
+    return read_power_table(path, k, p)[:2]
+
+
+def read_power_table(path: Path | str, k: Column = None, p: Column = None) -> PowerTable:
+    """The same, with what the header says of it."""
     table = read_table(path)
-    _check_units(table)
-    if growth != 1 and (z := _redshift(table)):
+    if (width := table.numbers.shape[1]) < 2:
+        raise InputError(f"{path}: needs 2 columns of numbers, k and P, but has one")
+    labels = _labels(table, is_chosen=p is not None)
+    columns = _columns(table, labels, k, p)
+    _require_units(table, labels, columns)
+    z = [i for i, label in enumerate(labels) if label.lower() in ("z", "redshift")]
+    own = REDSHIFT.findall(labels[columns[1]].lower()) if labels else []
+    found = own or (table.column(z[0]) if z else REDSHIFT.findall("\n".join(table.titles).lower()))
+    names = [labels[i] if labels else f"column {i}" for i in columns]
+    notes = [f"In {table.path.name}, k is {names[0]} and P is {names[1]}."] * (width > 2)
+    return PowerTable(*_sorted(table, columns), sorted(set(map(float, found))), notes)
+
+
+def _squashed(label: str) -> str:
+    label = re.sub(r"^\d+:|\\(mathrm|text|rm)", "", REDSHIFT.sub("", label[:200].lower()))
+    return re.sub(r"[\s^{}()\[\]*$\\_,]", "", label).translate(str.maketrans("⁻¹³", "-13"))
+
+
+def _is(quantity: str, label: str) -> bool:
+    return bool(re.fullmatch(rf"({quantity})((in|/)?{UNIT})?", _squashed(label)))
+
+
+def _labels(table: TextTable, is_chosen: bool) -> Sequence[str]:
+    """The columns' labels. A comment with as many words is none, unless it speaks of k or units."""
+    hints = [K, rf"(log|ln)\d*[kp].*|k.{{0,3}}|.*{UNIT}|{OTHER_P}"]
+    hints += [".*"] * (table.has_header_row or is_chosen)
+    found = (row for hint in hints for row in table.headings if any(_is(hint, at) for at in row))
+    return next(found, ())
+
+
+def _columns(table: TextTable, labels: Sequence[str], k: Column, p: Column) -> tuple[int, int]:
+    wavenumbers, powers = [0], [1]
+    if labels:
+        wavenumbers, powers = ([i for i, at in enumerate(labels) if _is(q, at)] for q in (K, P))
+        linear = [i for i in powers if not _is(rf"({KINDS}|p|power)*", labels[i])]
+        # Beside another spectrum that is not understood, a plain P may be the nonlinear one.
+        strangers = [at for at in labels if _is("p.*", at) and not _is(f"{P}|{OTHER_P}", at)]
+        powers = linear or ([] if strangers or _says_nonlinear(table) else powers)
+    elif _says_nonlinear(table) or any(map(_has_stray_labels, table.titles)):
+        powers = []
+    wavenumbers = wavenumbers if k is None else [table.index(k)]
+    powers = powers if p is None else [table.index(p)]
+    if len(wavenumbers) != 1 or len(powers) != 1 or wavenumbers == powers:
+        shown = ", ".join(f"{i}: {at}" for i, at in enumerate(labels)) or table.columns
+        said = f", under {table.titles[0]!r:.80}" if len(table.titles) > bool(labels) else ""
         raise InputError(
-            f"{path} says that it is at z = {z:g}, so `growth: {growth:g}` would scale it a second "
-            "time. Drop `growth`, or use a spectrum at z = 0."
+            f"{table.path}: the header does not plainly give one k and one linear P(k). Its "
+            f"columns are {shown:.300}{said}. If two of them are, choose them with "
+            "`power: {file: FILE, k: COLUMN, p: COLUMN}`"
         )
-    k, power = (table.column(column) for column in _columns(table))
-    if len(k) < 4:
-        raise InputError(f"{path}: a spectrum needs at least 4 rows of k and P, not {len(k)}")
+    return wavenumbers[0], powers[0]
+
+
+def _says_nonlinear(table: TextTable) -> bool:
+    """Whether a title says which spectrum this is, and not that it is the linear one."""
+    kinds = re.findall(r"(?i)(non.?)?linear (?:matter )?(?:power|p ?\(k)", "\n".join(table.titles))
+    return bool(kinds) and all(kinds)
+
+
+def _has_stray_labels(title: str) -> bool:
+    """Whether a line that begins "k P" is more than those two, though not one label a column."""
+    text = _squashed(re.sub(r"\b(is|in|and|vs|units|of)\b|[:;|]", "", title))
+    k = rf"{K}(/?{UNIT})?"
+    is_understood = re.fullmatch(rf"{k}{P}({UNIT})?", text)
+    return bool(re.match(r"k[\s,(\[]", title) and re.match(rf"{k}p", text) and not is_understood)
+
+
+def _require_units(table: TextTable, labels: Sequence[str], columns: tuple[int, int]) -> None:
+    """From a column's label, a row of units, or else a sentence such as "k is in 1/Mpc"."""
+    for column, wanted in zip(columns, (K_UNIT, P_UNIT), strict=True):
+        own = [row[column] for row in table.headings if row == labels or _is("", row[column])]
+        own = [label for label in own if re.search(UNIT, _squashed(label))]
+        wrong = [label for label in own if not re.search(rf"({wanted})$", _squashed(label))]
+        for title in () if own else table.titles:
+            for subject in SUBJECT.finditer(title := title.lower()):
+                rest = _squashed(title[subject.end() :])
+                unit = re.match(rf"(?:is|are|given|in|units|of|:|=)*({UNIT})", rest)
+                is_about_k = subject[0][0] in "kw"
+                if unit and (subject[0] == "units" or is_about_k == (wanted == K_UNIT)):
+                    wrong += [title] * ("h" not in unit[1] or "mpc" not in unit[1])
+        if wrong:
+            raise InputError(
+                f"{table.path}: the header says {wrong[0]!r:.100}, but k must be in h/Mpc and P in "
+                "(Mpc/h)³. For units without h, divide k by h and multiply P by h³, then correct "
+                "the header"
+            )
+
+
+def _sorted(table: TextTable, columns: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    k, power = map(table.column, columns)
     for name, values in (("k", k), ("P(k)", power)):
-        if (bad := np.flatnonzero(values <= 0)).size:
+        if (bad := np.flatnonzero((values <= 0) & (k != 0))).size:
             raise InputError(f"{table.place(bad[0])}: {name} is {values[bad[0]]:g}, not positive")
-    rows = np.unique(np.column_stack([k, power]), axis=0)
+    rows = np.unique(np.column_stack([k, power])[k != 0], axis=0)  # no mode has k = 0
     if (twice := np.flatnonzero(np.diff(rows[:, 0]) == 0)).size:
         row = np.flatnonzero(k == rows[twice[0], 0])[-1]
         raise InputError(
             f"{table.place(row)}: k = {k[row]:g} comes twice, with different P; "
             "the file must hold one spectrum, at one redshift"
         )
+    if len(rows) < 4:
+        raise InputError(f"{table.path}: a spectrum needs at least 4 rows, not {len(rows)}")
     return rows[:, 0].copy(), rows[:, 1].copy()
-
-
-def power_notes(path: Path | str) -> list[str]:
-    """What a user should know about how a file was read."""
-    table = read_table(path)
-    notes = []
-    if z := _redshift(table):
-        notes.append(f"{table.path.name} is at z = {z:g}, and so are the results.")
-    if (width := table.numbers.shape[1]) > 2:
-        k, power = (table.names[i] if table.names else i + 1 for i in _columns(table))
-        notes.append(f"Of {width} columns in {table.path.name}, k is {k} and P is {power}.")
-    return notes
-
-
-def _columns(table: TextTable) -> tuple[int, int]:
-    names = [re.sub(r"^\d+:", "", name).lower() for name in table.names]
-    k = next((i for i, name in enumerate(names) if re.match(r"k(_?h|\b|_)", name)), None)
-    powers = [i for i, name in enumerate(names) if re.match(r"p(k|ower|lin|nl|m|\b|_)", name)]
-    linear = [i for i in powers if "lin" in names[i] and "non" not in names[i]]
-    columns = (k, (linear or powers)[0]) if k is not None and powers else (0, 1)
-    for column in columns:
-        if column < len(names) and NOT_POWER.match(table.names[column]):
-            raise InputError(
-                f"{table.path}: the header calls a column {table.names[column]}, "
-                "but k and P(k) themselves are needed"
-            )
-    return columns
-
-
-def _redshift(table: TextTable) -> float:
-    for name in {"z", "redshift"} & set(table.names):
-        return float(table.column(name).max())
-    found = REDSHIFT.search(table.header.lower())
-    return float(found[1]) if found else 0.0
-
-
-def _check_units(table: TextTable) -> None:
-    for line in table.header.splitlines():
-        # The primordial pivot scale is given in 1/Mpc whatever the units of the table.
-        text = re.sub(r"pivot[^,;]*", "", line.lower())
-        text = re.sub(r"[\s^{}()\[\]*$\\_]", "", text).translate(str.maketrans("⁻¹³", "-13"))
-        if WITHOUT_H.search(WITH_H.sub(" ", text)):
-            raise InputError(
-                f"{table.path}: the header gives units of Mpc, without h ({line.strip()!r}). "
-                "Divide k in 1/Mpc by h and multiply P in Mpc³ by h³, then correct the header."
-            )

@@ -2,243 +2,255 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from array import array
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress, islice, takewhile
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
+from fieldshift.campaign.cells import (
+    is_label,
+    is_name,
+    is_title,
+    layout_of,
+    name_lists,
+    number,
+    split,
+)
 from fieldshift.errors import InputError
 
 __all__ = ["TextTable", "read_table", "read_text"]
 
-COMMENT_MARKS = ("#", "%", "!", "//")
-# Fortran writes 1.5D-04, and drops the letter when the exponent has three digits.
-FORTRAN = re.compile(r"(?<=[\d.])(?:[dD](?=[+-]?\d+$)|(?=[+-]\d{3}$))")
+COMMENT = re.compile(r'[ \t"]*(#|%|!|//)+')
 SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|NULL|NUM|REF|VALUE)!|NAME\?)")
-GROUPED_DIGITS = re.compile(r"[+-]?\d[\d\s.,']*")
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
+UNNAMED = ("", "Unnamed: 0")
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
 @dataclass(frozen=True)
 class TextTable:
-    """The numeric columns of a file, with its words kept apart."""
+    """The numeric columns of a file, and the words above them."""
 
     path: Path
     numbers: np.ndarray
     """Rows by numeric columns, unchecked: NaN where a cell holds no number."""
-    header: str = ""
-    """The titles, the header row and every comment line, in the file's order."""
-    names: tuple[str, ...] = ()
-    """The header's name for each numeric column, or nothing if it doesn't name them all."""
-    labels: tuple[tuple[str, ...], ...] = ()
-    """The columns of text."""
-    lines: Sequence[int] = ()
-    """The line of the file that each row came from."""
+    titles: tuple[str, ...] = ()
+    """The lines above the first row, without their comment marks."""
+    headings: tuple[tuple[str, ...], ...] = ()
+    """The numeric columns' names in each title that has one for every column, from the last up."""
+    has_header_row: bool = False
+    """Whether one of ``headings`` is a row of the table, as opposed to a comment."""
+    first_line: int = 0
 
     @property
     def values(self) -> np.ndarray:
         """Rows by numeric columns, all finite."""
         return self._finite(self.numbers)
 
-    def column(self, key: int | str) -> np.ndarray:
-        """One finite column, by name or by its place, from 0, among the numeric ones."""
-        width = self.numbers.shape[1]
+    @property
+    def columns(self) -> str:
+        """What to choose among, for messages."""
+        if self.headings:
+            return ", ".join(self.headings[0])
+        places = f"0 to {self.numbers.shape[1] - 1}"
+        return f"{places}, as no line has one name for each" if self.titles else places
+
+    def index(self, key: int | str) -> int:
+        """The place among the numeric columns, from 0, of a name or a place."""
         if isinstance(key, str):
-            if key not in self.names:
-                known = ", ".join(self.names) or "none"
-                raise InputError(f"{self.path}: no column is named {key!r} (names: {known})")
-            key = self.names.index(key)
-        if not -width <= key < width:
-            raise InputError(f"{self.path}: needs {key + 1} columns of numbers, but has {width}")
-        return self._finite(self.numbers[:, [key]])[:, 0]
+            found = {i for names in self.headings for i, name in enumerate(names) if name == key}
+        else:
+            found = {key} & set(range(self.numbers.shape[1]))
+        if len(found) != 1:
+            many = "more than one" if found else "no"
+            raise InputError(f"{self.path}: has {many} column {key!r}; choose from {self.columns}")
+        return found.pop()
+
+    def column(self, key: int | str) -> np.ndarray:
+        """One finite column, by its name or its place."""
+        return self._finite(self.numbers[:, [self.index(key)]])[:, 0]
 
     def place(self, row: int) -> str:
         """The file and line of a row, for messages."""
-        where = f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
-        return f"{self.path}, {where}"
+        if not self.first_line:
+            return f"{self.path}, row {row + 1}"
+        return f"{self.path}, line {next(islice(_rows(self.path, self.first_line), row, None))[0]}"
 
     def _finite(self, numbers: np.ndarray) -> np.ndarray:
-        bad = np.flatnonzero(~np.isfinite(numbers).all(axis=1))
-        if bad.size:
-            raise InputError(f"{self.place(bad[0])}: a value is NaN, infinite, empty or no number")
+        if not (finite := np.isfinite(numbers).all(axis=1)).all():
+            raise InputError(
+                f"{self.place(int(finite.argmin()))}: a value is NaN, infinite, empty or no "
+                "number; correct it, or begin the line with # if it holds no data"
+            )
         return numbers
 
 
 def read_text(path: Path) -> str:
-    """A file's text. Bytes that are not UTF-8 are replaced, so they are harmless in comments."""
-    try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+    """A file's text."""
+    with _open(path) as file:
+        return file.read()
 
 
-def read_table(path: Path | str, *, ragged: bool = False) -> TextTable:
+def read_table(path: Path | str, *, counted: bool = False) -> TextTable:
     """Read a text table, or a ``.npy`` file of one or two dimensions. A vector is one column.
 
-    Rows of unequal length are an error unless ``ragged``, when all their numbers make one column.
+    With ``counted``, a line that holds only N may be followed by N² values in rows of any length.
+    They come back as a square table.
     """
     path = Path(path)
     if path.suffix == ".npy":
         return _read_array(path)
-    comments, lines, body = _split_comments(read_text(path))
-    sample = next((row for row in reversed(body) if re.search(r"\d", row)), "")
-    separator = _separator(sample)
-    start = next((i for i, row in enumerate(body) if not _is_title(row, separator, sample)), None)
-    if start is None:
-        raise InputError(f"{path}: holds no numbers, as plain text in UTF-8")
-    titles = comments | dict(zip(lines[:start], body[:start], strict=True))
-    heading = body[start - 1] if start else titles.get(lines[0] - 1, "")
-    lines, body = lines[start:], body[start:]
-    header = "\n".join(titles[line] for line in sorted(titles))
-
-    numbers, rows = _plain_numbers(body, separator), []
-    if numbers is None:
-        rows = [_cells(row, separator) for row in body]
-        if ragged and len({len(row) for row in rows}) > 1:
-            lines = [line for line, row in zip(lines, rows, strict=True) for cell in row if cell]
-            cells, heading = [cell for row in rows for cell in row if cell], ""
-            numbers = _plain_numbers(cells, ";")
-            rows = [[cell] for cell in cells] if numbers is None else []
-    if numbers is None:
-        numbers, numeric = _parse(rows, path, lines)
-    else:
-        numeric = np.ones(numbers.shape[1], bool)
-    if separator == "," and all(re.fullmatch(r"[+-]?\d+,\d+", row) for row in body):
-        _refuse_decimal_commas("\n".join(body), path)
-
-    names = _names(heading, separator, len(numeric))
-    texts = [j for j in np.flatnonzero(~numeric) if any(row[j] for row in rows)]
-    if names and not names[0]:
-        numeric[0] = False  # pandas and R save the row numbers under an empty name
-    return TextTable(
-        path=path,
-        numbers=numbers if numeric.all() else numbers[:, numeric],
-        header=header,
-        names=tuple(name for name, keep in zip(names, numeric, strict=False) if keep),
-        labels=tuple(tuple(row[j] for row in rows) for j in texts),
-        lines=lines,
-    )
+    try:
+        return _read_text_table(path, counted)
+    except csv.Error as error:
+        raise InputError(f"{path}: is not a table in plain text ({error})") from None
 
 
 def _read_array(path: Path) -> TextTable:
     try:
-        array = np.load(path).astype(float, casting="same_kind")
-    except (OSError, ValueError, TypeError, EOFError) as error:
+        values = np.load(path).astype(float, casting="same_kind", copy=False)
+    except (OSError, ValueError, TypeError, EOFError, AttributeError) as error:
         raise InputError(f"{path}: not a NumPy array of real numbers ({error})") from None
-    if array.ndim > 2 or not array.size:
-        raise InputError(f"{path}: needs a vector or a matrix, but has the shape {array.shape}")
-    return TextTable(path, array if array.ndim == 2 else array.reshape(-1, 1))
+    if values.ndim > 2 or not values.size:
+        raise InputError(f"{path}: needs a vector or a matrix, but has the shape {values.shape}")
+    return TextTable(path, values if values.ndim == 2 else values.reshape(-1, 1))
 
 
-def _split_comments(text: str) -> tuple[dict[int, str], list[int], list[str]]:
-    """The comment lines by number, then the numbers and the contents of the other lines."""
-    comments, lines, body = {}, [], []
-    text = SPREADSHEET_ERROR.sub("nan", text).replace("\N{MINUS SIGN}", "-")
-    for line, row in enumerate(text.split("\n"), 1):
-        if row.lstrip(' \t"').startswith(COMMENT_MARKS):
-            comments[line] = row.strip()
-        elif (row := row.partition("#")[0]).strip(' \t,;"\N{NO-BREAK SPACE}'):
-            lines.append(line)
-            body.append(row)
-    return comments, lines, body
+def _read_text_table(path: Path, counted: bool) -> TextTable:
+    head = _head(path)
+    layouts = Counter(filter(None, (layout_of(row) for _, row in head[:-6:-1])))
+    if not layouts:
+        raise InputError(f"{path}: holds no numbers; save it as plain text in UTF-8")
+    layout = layouts.most_common()[0][0]
+    start, top = next((line for line in head if not is_title(line[1], layout)), head[-1])
+    # No whole number is written 05, so that is not two columns; but 1,5 may be.
+    if doubtful := [row for _, row in head if re.fullmatch(r"\s*([+-]?\d+,0|-0,)\d+", row)]:
+        raise InputError(f"{path}: {doubtful[0]} may be one number or two; use decimal points")
+    titles = {line: text for line, text, _ in takewhile(lambda at: at[0] < start, _lines(path))}
+    if (
+        counted
+        and max(each.width for each in layouts) > 1
+        and re.fullmatch(r"\s*\d{1,6}[\s,;]*", top)
+    ):
+        return TextTable(path, _square(path, start, layout.separator), tuple(titles.values()))
+
+    numbers, numeric = _plain(path, start, layout.separator) or _parse(
+        path, start, layout.separator
+    )
+    found = {line: _names(titles[line], numbers, numeric) for line in reversed(titles)}
+    header_rows = [names for line, _ in head if (names := found.get(line))]
+    if any(names[0] in UNNAMED for names in header_rows):
+        numeric[0] = False  # pandas and R save the row numbers under an empty name
+    if not numeric.any():
+        raise InputError(f"{path}: holds no column of numbers")
+    return TextTable(
+        path=path,
+        numbers=numbers if numeric.all() else numbers[:, numeric],
+        titles=tuple(title.strip(' \t,;"') for title in titles.values()),
+        headings=tuple(tuple(compress(names, numeric)) for names in found.values() if names),
+        has_header_row=bool(header_rows),
+        first_line=start,
+    )
 
 
-def _separator(row: str) -> str | None:
-    """What parts the cells of a row of data; None for blanks."""
-    if ";" in row:
-        return ";"
-    # In "0,1 448,0" the blank parts the numbers, and the commas are decimal marks.
-    if "," in row and not any(_several_numbers(cell) for cell in _cells(row, ",")):
-        return ","
-    # Tabs are blanks like any other, unless there are labels, which may have blanks in them.
-    return "\t" if "\t" in row and any(_number(word) is None for word in row.split()) else None
+def _open(path: Path) -> TextIO:
+    """Bytes that are not UTF-8 are replaced, so they are harmless in comments."""
+    try:
+        return path.open(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
 
 
-def _several_numbers(cell: str) -> bool:
-    return sum(_number(word) is not None for word in cell.split()) > 1
+def _lines(path: Path) -> Iterator[tuple[int, str, bool]]:
+    """The number and the text of each line that is not empty, and whether it is a comment."""
+    with _open(path) as file:
+        for line, text in enumerate(file, 1):
+            text = SPREADSHEET_ERROR.sub("nan", text.replace("\N{NO-BREAK SPACE}", " "))
+            mark = COMMENT.match(text)
+            text = text[mark.end() :].lstrip() if mark else text.partition("#")[0]
+            if text.strip(' \t\n,;|"'):
+                yield line, text.rstrip("\n"), bool(mark)
 
 
-def _cells(row: str, separator: str | None) -> list[str]:
-    if separator is None:
-        return [cell.strip("\"'") for cell in row.split()]
-    cells = next(csv.reader([row], delimiter=separator, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+def _rows(path: Path, start: int = 1) -> Iterator[tuple[int, str]]:
+    return ((line, row) for line, row, comment in _lines(path) if line >= start and not comment)
 
 
-def _number(cell: str) -> float | None:
-    if "_" not in cell:  # Python would read the label 1_2 as twelve
-        with suppress(ValueError):
-            return float(cell)
-        with suppress(ValueError):
-            return float(FORTRAN.sub("e", cell.replace(",", ".")))
+def _head(path: Path) -> list[tuple[int, str]]:
+    """Enough rows to be past the titles."""
+    head, size = [], 0
+    for line in _rows(path):
+        head.append(line)
+        size += len(line[1])
+        if size > 20_000 and len(head) > 5:
+            break
+    return head
+
+
+def _plain(path: Path, start: int, separator: str | None) -> tuple[np.ndarray, np.ndarray] | None:
+    """Most files hold nothing but numbers from here on, and NumPy reads those ten times faster."""
+    with suppress(ValueError), _open(path) as file:
+        values = np.loadtxt(file, delimiter=separator, comments=None, skiprows=start - 1, ndmin=2)
+        return values, np.ones(values.shape[1], bool)
     return None
 
 
-def _is_title(row: str, separator: str | None, sample: str) -> bool:
-    """Whether a line above the data is words, as opposed to a damaged row of data."""
-    cells = _cells(row, separator)
-    found = [_number(cell) is not None for cell in cells]
-    counts_columns = cells == ["", *map(str, range(len(cells) - 1))]
-    # A sentence may hold a number, but not where the rows of data have their first.
-    data = [_number(cell) is not None for cell in _cells(sample, separator)]
-    first = data.index(True) if any(data) else 0
-    sentence = len(found) != len(data) and not any(found[: first + 1])
-    return not any(found) or counts_columns or sentence
-
-
-def _plain_numbers(body: list[str], separator: str | None) -> np.ndarray | None:
-    """Most files hold nothing else, and NumPy reads those twenty times faster."""
-    with suppress(ValueError):
-        return np.loadtxt(body, delimiter=separator, comments=None, ndmin=2)
-    return None
-
-
-def _parse(rows: list[list[str]], path: Path, lines: list[int]) -> tuple[np.ndarray, np.ndarray]:
+def _parse(path: Path, start: int, separator: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Every cell as a number or NaN, and which columns are mostly numbers."""
-    width = len(rows[0])
-    for line, row in zip(lines, rows, strict=True):
-        if len(row) != width:
+    width = len(split(next(_rows(path, start))[1], separator))
+    values, filled, labels = array("d"), [0] * width, [0] * width
+    doubtful, comma_is_decimal = "", False
+    for line, row in _rows(path, start):
+        if len(cells := split(row, separator)) != width:
             raise InputError(
-                f"{path}, line {line}: has {len(row)} values, but line {lines[0]} has {width}"
+                f"{path}, line {line}: has {len(cells)} values, but line {start} has {width}; "
+                "correct it, or begin a line with # if it holds no data"
             )
-    parsed = [[_number(cell) for cell in row] for row in rows]
-    found = np.array([[value is not None for value in row] for row in parsed])
-    for i, j in np.argwhere(~found):  # 1 234,5 is a damaged number, and not a label to pass over
-        found[i, j] = bool(GROUPED_DIGITS.fullmatch(rows[i][j]))
-    numeric = found.any(axis=0) & (2 * found.sum(axis=0) >= (np.array(rows) != "").sum(axis=0))
-    cells = [
-        (line, cell)
-        for line, row in zip(lines, rows, strict=True)
-        for cell in row
-        if "," in cell and _number(cell.replace(",", "")) is not None
-    ]
-    doubtful = [(line, cell) for line, cell in cells if THOUSANDS.fullmatch(cell.partition(".")[0])]
-    if doubtful and (len(doubtful) == len(cells) or any("." in cell for _, cell in doubtful)):
-        line, cell = doubtful[0]
+        for column, cell in enumerate(cells):
+            value = number(cell)
+            values.append(np.nan if value is None else value)
+            filled[column] += bool(cell)
+            labels[column] += value is None and is_label(cell)
+            if "," in cell and THOUSANDS.fullmatch(cell):
+                doubtful = doubtful or f"line {line}: the comma in {cell}"
+            elif "," in cell and value is not None:
+                comma_is_decimal = True
+    if doubtful and not comma_is_decimal:
         raise InputError(
-            f"{path}, line {line}: the comma in {cell} may mark decimals or thousands; "
+            f"{path}, {doubtful} may mark decimals or thousands; "
             "save the numbers with decimal points and no thousands separators"
         )
-    return np.array(parsed, dtype=float), numeric
+    numeric = np.array([0 < all_ >= 2 * text for all_, text in zip(filled, labels, strict=True)])
+    return np.frombuffer(values).reshape(-1, width), numeric
 
 
-def _refuse_decimal_commas(text: str, path: Path) -> None:
-    """Rows such as ``0,05`` look like two columns of integers, but no integer is written 05."""
-    if found := re.search(r"^(.*,0\d+|-0,\d+)$", text, re.MULTILINE):
-        raise InputError(
-            f"{path}: {found[0]} may be one number or two; save the numbers with decimal points"
-        )
+def _square(path: Path, start: int, separator: str | None) -> np.ndarray:
+    """The N² values that follow N."""
+    values = array("d")
+    for line, row in _rows(path, start):
+        for cell in filter(None, split(row, separator)):
+            if (value := number(cell)) is None or THOUSANDS.fullmatch(cell):
+                raise InputError(f"{path}, line {line}: {cell!r:.40} is no plain number")
+            values.append(value)
+    if (size := int(values[0])) ** 2 != len(values) - 1:
+        raise InputError(f"{path}: N = {size} is followed by {len(values) - 1} values, not N²")
+    return np.frombuffer(values)[1:].reshape(size, size)
 
 
-def _names(heading: str, separator: str | None, width: int) -> list[str]:
-    """The column names in a header row or a comment, if it has one for each column."""
-    heading = heading.lstrip("".join(COMMENT_MARKS) + " ")
-    if separator and separator in heading:
-        names = _cells(heading, separator)
-    else:
-        # "k [h/Mpc]", "2:P (Mpc/h)^3" and "[value at z]" each name one column.
-        bracket = r"(?:\[[^\]]*\]|\([^)]*\))\S*"
-        names = re.findall(rf"\[[^\]]*\]|[^\s(\[]+(?:\s?{bracket})*", heading)
-    return [name.strip("\"'") for name in names] if len(names) == width else []
+def _names(title: str, numbers: np.ndarray, numeric: np.ndarray) -> list[str]:
+    """The name of each column, if the title has one for each."""
+    for names in name_lists(title):
+        while names and not names[-1]:
+            names.pop()
+        if not names or len(names) > len(numeric) or numeric[len(names) :].any():
+            continue
+        if names[0] in UNNAMED and not (numeric[0] and np.modf(numbers[:, 0])[0].any()):
+            return names
+        if all(name and number(name) is None for name in names) and any(map(is_name, names)):
+            return names
+    return []

@@ -1,12 +1,12 @@
 """Covariance matrices: their checks, and the whitening that turns χ² into a sum of squares."""
 
 import numpy as np
+import scipy  # loads scipy.linalg when it is first used, which variances alone never do
 from numpy.typing import ArrayLike
-from scipy.linalg import blas, issymmetric, lapack
 
 from fieldshift.errors import InputError
 
-__all__ = ["Whitening", "checked_covariance", "hartlap_factor"]
+__all__ = ["Whitening", "checked_covariance", "hartlap_factor", "inverted"]
 
 ASYMMETRY = 1e-5
 """In the correlation matrix: more than single precision or six printed digits can explain."""
@@ -31,20 +31,45 @@ def checked_covariance(values: ArrayLike, *, factorize: bool = True) -> np.ndarr
     if covariance.ndim == 1 or np.count_nonzero(covariance) == len(covariance):
         return variances.copy()
     scale = np.sqrt(variances)
-    if not issymmetric(covariance):
+    if not (symmetric := scipy.linalg.issymmetric(covariance)):
         _refuse_asymmetry(covariance, scale)
-        covariance = (covariance + covariance.T) / 2
     if factorize:
         _correlation_factor(covariance, scale)
+    if not symmetric:
+        covariance = covariance + covariance.T
+        covariance /= 2
     return covariance
 
 
-def hartlap_factor(simulations: int, size: int) -> float:
-    """(N − n − 2)/(N − 1), which unbiases the inverse of a covariance from N simulations."""
+def inverted(values: ArrayLike, *, may_be_singular: bool = False) -> np.ndarray:
+    """The covariance whose inverse is ``values``: a matrix, or a vector of inverse variances.
+
+    A Fisher matrix ``may_be_singular``. A direction that it leaves free gets a σ that is 10⁵ times
+    that of the parameters in it with all others fixed.
+    """
+    inverse = checked_covariance(values, factorize=False)
+    if inverse.ndim == 1:
+        return 1 / inverse
+    scale = np.sqrt(np.diag(inverse))
+    if not may_be_singular:
+        root = scipy.linalg.lapack.dtrtri(_correlation_factor(inverse, scale), lower=1)[0] / scale
+        return root.T @ root
+    weights, directions = np.linalg.eigh(inverse / np.outer(scale, scale))
+    if weights[0] < -ASYMMETRY * len(weights):
+        raise InputError("the Fisher matrix has a negative eigenvalue; save it with more digits")
+    root = directions.T / np.sqrt(np.maximum(weights, 1e-10))[:, None] / scale
+    return root.T @ root
+
+
+def hartlap_factor(simulations: int, covariance: np.ndarray) -> float:
+    """(N − n − 2)/(N − 1), which unbiases the inverse of an n × n covariance from N simulations.
+
+    Variances alone are inverted one by one, so for a vector of them n is 1.
+    """
+    size = 1 if covariance.ndim == 1 else len(covariance)
     if simulations <= size + 2:
         raise InputError(
-            f"a covariance of {size} data points needs more than {size + 2} simulations, "
-            f"not {simulations}"
+            f"this covariance needs more than {size + 2} simulations, not {simulations}"
         )
     return (simulations - size - 2) / (simulations - 1)
 
@@ -70,12 +95,14 @@ class Whitening:
                 raise InputError("keep leaves no data point")
             covariance = covariance[np.ix_(*[kept] * covariance.ndim)]
         self.rows = len(covariance)
-        factor = 1 if simulations is None else hartlap_factor(simulations, self.rows)
+        factor = 1 if simulations is None else hartlap_factor(simulations, covariance)
         scale = np.sqrt(covariance if covariance.ndim == 1 else np.diag(covariance))
         self._weights = np.sqrt(factor) / scale
         self._mixing = None
         if covariance.ndim == 2:
-            self._mixing = lapack.dtrtri(_correlation_factor(covariance, scale), lower=1)[0]
+            self._mixing = scipy.linalg.lapack.dtrtri(
+                _correlation_factor(covariance, scale), lower=1
+            )[0]
 
     @property
     def flops(self) -> int:
@@ -88,12 +115,16 @@ class Whitening:
         if self._mixing is None or not scaled.size:
             return scaled
         columns = scaled.reshape(-1, self.rows).T
-        return blas.dtrmm(1, self._mixing, columns, lower=1, overwrite_b=1).T.reshape(scaled.shape)
+        mixed = scipy.linalg.blas.dtrmm(1, self._mixing, columns, lower=1, overwrite_b=1)
+        return mixed.T.reshape(scaled.shape)
 
 
 def _refuse_asymmetry(covariance: np.ndarray, scale: np.ndarray) -> None:
     """Mirrored entries may differ by one in their last printed digit, if that is little."""
-    rows, columns = np.nonzero(covariance - covariance.T > ASYMMETRY * np.outer(scale, scale))
+    far = [
+        row - covariance[:, i] > ASYMMETRY * scale[i] * scale for i, row in enumerate(covariance)
+    ]
+    rows, columns = np.nonzero(far)
     pairs = np.array([covariance[rows, columns], covariance[columns, rows]])
     digit = 10 ** np.round(np.log10(pairs[0] - pairs[1]))
     counts = pairs / digit
@@ -111,8 +142,9 @@ def _correlation_factor(covariance: np.ndarray, scale: np.ndarray) -> np.ndarray
     correlation = covariance / scale
     correlation /= scale[:, None]
     # Products of tiny correlations underflow, which makes the arithmetic many times slower.
-    correlation[np.abs(correlation) < 1e-30] = 0
-    factor, failed_row = lapack.dpotrf(correlation.T, lower=1, clean=1, overwrite_a=1)
+    for row in correlation:
+        row[np.abs(row) < 1e-30] = 0
+    factor, failed_row = scipy.linalg.lapack.dpotrf(correlation.T, lower=1, clean=1, overwrite_a=1)
     # A singular matrix can pass by rounding alone.
     if not failed_row and np.diag(factor).min() < 3e-7:
         failed_row = np.diag(factor).argmin() + 1

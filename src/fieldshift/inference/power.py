@@ -13,6 +13,9 @@ from fieldshift.quadrature import radial_rule
 
 __all__ = ["PowerSpectrum"]
 
+FINE_STEP = 0.025
+"""In ln k. Rows that are closer than this, as CAMB's are, can be joined by power laws."""
+
 
 @dataclass(frozen=True, eq=False)
 class PowerSpectrum:
@@ -50,6 +53,32 @@ class PowerSpectrum:
         """The spectrum of the field multiplied by ``growth``."""
         return PowerSpectrum(self.k, self.power * growth**2)
 
+    def refined(self) -> PowerSpectrum:
+        """With rows added in its wider gaps, from a cubic spline of ln P against ln k."""
+        log_k = np.log(self.k)
+        gaps = np.flatnonzero((steps := np.diff(log_k)) > FINE_STEP)
+        if not len(gaps):
+            return self
+        from scipy.interpolate import CubicSpline  # slow to import
+
+        counts = np.ceil(steps[gaps] / 0.01).astype(int)
+        added = np.concatenate(
+            [log_k[i] + steps[i] * np.arange(1, n) / n for i, n in zip(gaps, counts, strict=True)]
+        )
+        k = np.append(self.k, np.exp(added))
+        log_power = np.clip(CubicSpline(log_k, np.log(self.power))(added), -300, 300)
+        return PowerSpectrum(np.sort(k), np.append(self.power, np.exp(log_power))[k.argsort()])
+
+    def continued(self) -> PowerSpectrum:
+        """Extended at both ends, if it is short, in the shape of the default spectrum."""
+        shape = PowerSpectrum.default()
+        low, high = shape.k < 0.99 * self.k[0], shape.k > 1.01 * self.k[-1]
+        first, last = self.power[[0, -1]] / shape(self.k[[0, -1]])
+        return PowerSpectrum(
+            np.concatenate([shape.k[low], self.k, shape.k[high]]),
+            np.concatenate([first * shape.power[low], self.power, last * shape.power[high]]),
+        )
+
     def require(self, *, box: float, cutoff: float) -> None:
         """Raise unless the table covers every mode of the box below the cutoff."""
         lowest = 2 * pi / box
@@ -66,8 +95,8 @@ class PowerSpectrum:
 
     @property
     def sigma8(self) -> float:
-        """The rms in spheres of 8 Mpc/h, from the modes that the table reaches."""
-        k, weights = radial_rule(0, min(self.k[-1], 3))
+        """The rms in spheres of 8 Mpc/h, with a short table ``continued``."""
+        k, weights = radial_rule(0, 3)
         x = 8 * k
         window = 3 * (np.sin(x) - x * np.cos(x)) / x**3
-        return float(np.sqrt(weights @ (self(k) * window**2)))
+        return float(np.sqrt(weights @ (self.continued()(k) * window**2)))

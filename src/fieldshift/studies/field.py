@@ -1,24 +1,27 @@
 """The settings that all field-level studies share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from math import cbrt, pi
-from typing import Annotated, Any, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from fieldshift.campaign.cosmology import camb_power
-from fieldshift.campaign.spectra import power_notes, read_power
-from fieldshift.campaign.study import AsList, ConfigPath, Study
-from fieldshift.errors import InputError
+from fieldshift.campaign.study import AsList
+from fieldshift.errors import InputError, about
 from fieldshift.inference import PowerSpectrum
+from fieldshift.inference.resolution import table_errors
 from fieldshift.lattice import Cost, estimate_cost
 from fieldshift.operators import Expression, build_operators
 from fieldshift.quadrature import dependent_operators
+from fieldshift.studies.spectrum import SpectrumSettings
 
-__all__ = ["Count", "FieldSettings", "FieldStudy", "Scan"]
+__all__ = ["Count", "FieldSettings", "FieldStudy", "Scan", "Sensitivity"]
 
 FEWEST_MODES = 50
+BOLTZMANN_ACCURACY = 1e-3
+"""CAMB and CLASS know P(k) no better than this, so no more is asked of a table."""
 
 Count = Annotated[int, Field(ge=0, le=100_000)]
 """A number of realizations, fits or the like."""
@@ -27,13 +30,21 @@ Scan = Annotated[list[PositiveFloat], AsList, Field(max_length=100)]
 """Values that each get jobs of their own, such as cutoffs."""
 
 
-class FieldSettings(Study):
+class Sensitivity(NamedTuple):
+    """How a study's results depend on its table of P(k)."""
+
+    operators: Mapping[str, Expression]
+    """Those whose A stands for the results."""
+    error: float = 0
+    """The relative error that the study will quote, or a lower limit on it."""
+    uses_longer_modes: bool = True
+    """Whether modes that are longer than the box enter."""
+    jacobian: bool = True
+
+
+class FieldSettings(SpectrumSettings):
     """A linear field in a box, and operators on it."""
 
-    power: ConfigPath | None = None
-    cosmology: dict[str, int | float | bool | str] | None = None
-    redshift: Annotated[float, Field(ge=0)] = 0
-    growth: PositiveFloat = 1
     box: PositiveFloat | None = None
     volume: PositiveFloat | None = None
     cutoff: Annotated[Scan, Field(min_length=1)]
@@ -44,15 +55,9 @@ class FieldSettings(Study):
     precision: Literal["single", "double"] = "single"
 
     @model_validator(mode="after")
-    def _one_of_each(self) -> Self:
+    def _one_size(self) -> Self:
         if (self.box is None) == (self.volume is None):
             raise ValueError("give either `box`, in Mpc/h, or `volume`, in (Mpc/h)³")
-        if self.cosmology is not None and self.power:
-            raise ValueError("give either `power` or `cosmology`, not both")
-        if self.redshift and self.cosmology is None:
-            raise ValueError("`redshift` needs `cosmology`; scale a tabulated spectrum by `growth`")
-        if self.redshift and self.growth != 1:
-            raise ValueError("`growth` would scale the spectrum at `redshift` a second time")
         return self
 
     @property
@@ -63,27 +68,49 @@ class FieldSettings(Study):
     def cutoffs(self) -> list[float]:
         return sorted(set(self.cutoff))
 
+    @property
+    def linear_cutoffs(self) -> list[float]:
+        """Those of the linear field, in rising order."""
+        return self.cutoffs
+
+    def modes(self, cutoff: float) -> float:
+        """About how many the box has below ``cutoff``."""
+        return 4 * pi / 3 * (cutoff * self.side / (2 * pi)) ** 3
+
+    def sensitivity(self, cutoff: float) -> Sensitivity:
+        """At one of ``linear_cutoffs``. By default it is that of gravity's own operators."""
+        return Sensitivity(build_operators(["f2", "delta2", "g2", "f3"]))
+
     @cached_property
     def spectrum(self) -> PowerSpectrum:
         """With ``growth`` applied, and checked against the box and every cutoff."""
-        modes = 4 * pi / 3 * (self.cutoffs[0] * self.side / (2 * pi)) ** 3
-        if modes < FEWEST_MODES:
+        if (modes := self.modes(self.cutoffs[0])) < FEWEST_MODES:
             raise InputError(
                 f"a box of {self.side:g} Mpc/h has too few modes below the cutoff "
                 f"{self.cutoffs[0]:g} h/Mpc: about {modes:.0f}, and {FEWEST_MODES} are needed. "
                 "Raise `cutoff`, `box` (in Mpc/h) or `volume` (in (Mpc/h)³)"
             )
+        table = self.table
+        with about(self.power.file if self.power else "box and cutoff"):
+            table.require(box=self.side, cutoff=self.linear_cutoffs[-1])
         if self.power:
-            spectrum = PowerSpectrum(*read_power(self.power, growth=self.growth))
-        elif self.cosmology is not None:
-            spectrum = PowerSpectrum(*camb_power(self.cosmology, self.redshift))
-        else:
-            spectrum = PowerSpectrum.default()
-        try:
-            spectrum.require(box=self.side, cutoff=self.cutoffs[-1])
-        except InputError as error:
-            raise InputError(f"{self.power or 'box and cutoff'}: {error}") from None
-        return spectrum.grown(self.growth)
+            for cutoff in sorted({self.linear_cutoffs[0], self.linear_cutoffs[-1]}):
+                self._require_enough_rows(self.power.file, cutoff)
+        return table.refined().grown(self.growth)
+
+    def _require_enough_rows(self, file: Path, cutoff: float) -> None:
+        operators, error, uses_longer_modes, jacobian = self.sensitivity(cutoff)
+        spacing, start = table_errors(self.table, operators, cutoff, jacobian=jacobian)
+        allowed, lowest = max(error, BOLTZMANN_ACCURACY), self.table.k[0]
+        for change, cause, remedy in (
+            (start * uses_longer_modes, f"it starts at {lowest:.3g} h/Mpc", "start it at 1e-4"),
+            (spacing, "its rows are far apart", "tabulate it at 100 rows a decade"),
+        ):
+            if not change <= allowed:
+                raise InputError(
+                    f"{file}: {cause}, which leaves results at the cutoff {cutoff:g} uncertain by "
+                    f"{change:.2%}, where {allowed:.2%} is needed; {remedy}"
+                )
 
     def build(self, names: Sequence[str], *, key: str) -> dict[str, Expression]:
         """The operators that ``key`` of the config names."""
@@ -115,14 +142,6 @@ class FieldSettings(Study):
             "precision": self.precision,
         }
 
-    def notes(self) -> list[str]:
-        sigma8 = self.spectrum.sigma8
-        grown = "" if self.growth == 1 else f", and {sigma8:.3g} after growth"
-        read = power_notes(self.power) if self.power else []
-        if self.spectrum.k[-1] < 0.5:
-            read.append(f"That σ8 lacks the modes beyond {self.spectrum.k[-1]:.3g} h/Mpc.")
-        return [f"The spectrum has σ8 = {sigma8 / self.growth:.3f}{grown}.", *read]
-
 
 class FieldStudy(FieldSettings):
     """What ``operators`` and ``mocks`` add: subtracted operators, and an ensemble of fields."""
@@ -141,6 +160,10 @@ class FieldStudy(FieldSettings):
     def subtraction(self) -> str | list[str]:
         """``subtract`` as the numerical packages take it."""
         return self.subtract[0] if self.subtract in (["all"], ["none"]) else sorted(self.subtract)
+
+    def ensemble_error(self, cutoff: float) -> float:
+        """The least relative error that a mean over its modes and realizations can have."""
+        return (self.modes(cutoff) * self.realizations) ** -0.5
 
     def inputs(self, cutoff: float, names: Iterable[str]) -> dict[str, Any]:
         return super().inputs(cutoff, names) | {"subtract": self.subtraction}

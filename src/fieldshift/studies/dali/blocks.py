@@ -22,10 +22,11 @@ __all__ = [
     "Amplitudes",
     "AsList",
     "ChainSettings",
+    "CovarianceSettings",
     "CutSettings",
-    "PaperSettings",
+    "Numbers",
     "ParameterBlock",
-    "PriorBlock",
+    "PriorSettings",
     "Reference",
     "RequirementSettings",
     "Resources",
@@ -33,7 +34,10 @@ __all__ = [
     "SystematicSettings",
 ]
 
-Amplitudes = Annotated[list[float], AsList, AfterValidator(lambda a: list(dict.fromkeys(a)))]
+Amplitudes = Annotated[
+    list[float], AsList, Field(max_length=1000), AfterValidator(lambda a: list(dict.fromkeys(a)))
+]
+Numbers = list[float] | list[list[float]] | ConfigPath
 Bound = Annotated[float, AllowInfNan()] | None
 
 
@@ -60,10 +64,45 @@ class ParameterSettings(Settings):
     fixed: bool = False
 
 
+class CovarianceSettings(Settings):
+    matrix: Numbers | None = None
+    variances: Numbers | None = None
+    errors: Numbers | None = None
+    inverse: Numbers | None = None
+    column: NonNegativeInt | str | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if len(self._forms()) != 1:
+            raise ValueError("needs exactly one of matrix, variances, errors and inverse")
+        if self.column is not None and not isinstance(self.source[1], Path):
+            raise ValueError("`column` is for a file")
+        return self
+
+    def _forms(self) -> list[tuple[str, Numbers]]:
+        return [(key, value) for key, value in self if key != "column" and value is not None]
+
+    @property
+    def source(self) -> tuple[str, Numbers]:
+        """The key that was given, and its value."""
+        return self._forms()[0]
+
+
 class PriorSettings(Settings):
-    covariance: ConfigPath
+    covariance: ConfigPath | None = None
+    fisher: ConfigPath | None = None
     names: list[str] | None = None
     rename: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if bool(self.covariance) == bool(self.fisher):
+            raise ValueError("needs exactly one of covariance and fisher")
+        return self
+
+    @property
+    def path(self) -> Path:
+        return self.covariance or self.fisher or Path()
 
 
 class SystematicSettings(Settings):
@@ -110,10 +149,6 @@ class ChainSettings(Settings):
     amplitudes: Amplitudes | None = None
 
 
-class PaperSettings(Settings):
-    grid: Annotated[int, Field(ge=101, le=10_001)] = 2301
-
-
 class Resources(Settings):
     cores: PositiveInt | None = None
     jobs: Annotated[int, Field(ge=1, le=1000)] = 1
@@ -122,5 +157,4 @@ class Resources(Settings):
 
 
 ParameterBlock = Annotated[ParameterSettings, _shorthand("fiducial")]
-PriorBlock = Annotated[PriorSettings, _shorthand("covariance")]
 SystematicBlock = Annotated[SystematicSettings, _shorthand("template")]

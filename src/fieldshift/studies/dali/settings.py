@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from fieldshift.campaign.study import ConfigPath, Study
 from fieldshift.dali.covariance import hartlap_factor
 from fieldshift.dali.formulas import find_name
 from fieldshift.dali.parameters import ParameterSpace
-from fieldshift.errors import InputError, about
+from fieldshift.errors import InputError, about, unknown
 from fieldshift.studies.dali import readers
 from fieldshift.studies.dali.blocks import (
     Amplitudes,
     AsList,
     ChainSettings,
+    CovarianceSettings,
     CutSettings,
-    PaperSettings,
+    Numbers,
     ParameterBlock,
-    PriorBlock,
+    PriorSettings,
     Reference,
     RequirementSettings,
     Resources,
@@ -30,14 +33,13 @@ from fieldshift.studies.dali.blocks import (
 )
 from fieldshift.studies.dali.setup import space_of
 
-if TYPE_CHECKING:
-    pass
-
 __all__ = ["ALL", "DaliSettings"]
 
 ALL = "all"
 """The name of the data with no scale cut."""
 Order = Annotated[int, Field(ge=1, le=50)]
+MAX_TERMS, MAX_NESTING = 1000, 10
+"""Of a sum of systematics, with the sums in it written out."""
 
 
 class DaliSettings(Study):
@@ -48,13 +50,13 @@ class DaliSettings(Study):
     derivatives: Reference | None = None
     depends: Annotated[list[ConfigPath], AsList] = Field(default_factory=list)
     parameters: dict[str, ParameterBlock]
-    priors: Annotated[list[PriorBlock], AsList] = Field(default_factory=list)
+    priors: Annotated[list[ConfigPath | PriorSettings], AsList] = Field(default_factory=list)
     constraints: Annotated[list[str], AsList] = Field(default_factory=list)
     derived: dict[str, str] = Field(default_factory=dict)
-    covariance: list[float] | list[list[float]] | ConfigPath
+    covariance: Numbers | CovarianceSettings
     simulations: PositiveInt | None = None
     cuts: dict[str, CutSettings] = Field(default_factory=dict)
-    systematics: Annotated[dict[str, SystematicBlock], Field(min_length=1)]
+    systematics: Annotated[dict[str, SystematicBlock], Field(min_length=1, max_length=1000)]
     amplitudes: Annotated[Amplitudes, Field(min_length=1)] = Field(default_factory=lambda: [1.0])
     estimators: Annotated[list[Literal["map", "mean"]], AsList, Field(min_length=1)] = Field(
         default=["map"]
@@ -68,14 +70,36 @@ class DaliSettings(Study):
     mcmc: ChainSettings | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 1
     resources: Resources = Resources()
-    paper: PaperSettings | None = None
+
+    @model_validator(mode="after")
+    def _sums_end(self) -> Self:
+        def terms(name: str, within: tuple[str, ...]) -> Iterator[str]:
+            if name not in self.systematics:
+                raise ValueError(f"{within[-1]}: {unknown('systematic', name, self.systematics)}")
+            if name in within:
+                raise ValueError(f"the systematic {name!r} is a sum that contains itself")
+            if len(within) > MAX_NESTING:
+                raise ValueError(
+                    f"{within[0]}: sums are nested over {MAX_NESTING} deep; flatten it"
+                )
+            for _, part in self.systematics[name].parts:
+                yield part
+                yield from terms(part, (*within, name))
+
+        for name in self.systematics:
+            if list(islice(terms(name, ()), MAX_TERMS, MAX_TERMS + 1)):
+                raise ValueError(
+                    f"{name}: has over {MAX_TERMS} terms once its sums are written out; "
+                    "list each systematic once, with its total weight"
+                )
+        return self
 
     @cached_property
     def space_inputs(self) -> dict[str, Any]:
         """The parameters and all that is known of them, as a job's inputs."""
         return {
             "parameters": {name: _parameter(block) for name, block in self.parameters.items()},
-            "priors": [readers.read_prior(prior) for prior in self.priors],
+            "priors": [readers.read_prior(prior, self.parameters) for prior in self.priors],
             "constraints": self.constraints,
             "derived": self.derived,
         }
@@ -143,7 +167,7 @@ class DaliSettings(Study):
                 if len({find_name(name, names, "free or derived parameter") for name in pair}) < 2:
                     raise InputError(f"a pair needs two different parameters, not {pair[0]} twice")
         if self.simulations:
-            hartlap_factor(self.simulations, len(self.matrix))
+            hartlap_factor(self.simulations, self.matrix)
         known = {0, *(a for name in self.systematics for a in self.amplitudes_of(name))}
         for key, listed in (
             ("samples", self.samples),
@@ -153,20 +177,6 @@ class DaliSettings(Study):
                 raise InputError(f"{key}: {stray.pop():g} is not among the amplitudes")
         if self.mcmc and ("mean" not in self.estimators or self.mcmc.walkers < 2 * self.space.size):
             raise InputError("mcmc needs `mean` among the estimators, and two walkers a parameter")
-        if self.paper and not (
-            names == ("u", "v")
-            and np.isfinite(self.space.upper - self.space.lower).all()
-            and list(self.systematics) == ["alpha", "beta", "alpha+beta"]
-            and all(
-                {0, 5, 10, 15, 20} <= set(self.amplitudes_of(name)) for name in self.systematics
-            )
-            and all({5, 10, 15, 20} <= set(self.chained(name)) for name in self.systematics)
-            and "map" in self.estimators
-        ):
-            raise InputError(
-                "paper: this repeats the tables of the paper's own benchmark, and needs its "
-                "parameters, systematics, amplitudes and chains, as in the default config"
-            )
 
 
 def _parameter(block: Any) -> dict[str, Any]:
@@ -175,4 +185,6 @@ def _parameter(block: Any) -> dict[str, Any]:
 
 
 def _named(source: Any, otherwise: str) -> str:
+    if isinstance(source, CovarianceSettings):
+        source = source.source[1]
     return str(source) if isinstance(source, Path) else otherwise

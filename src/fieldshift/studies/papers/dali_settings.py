@@ -20,7 +20,7 @@ class PaperSettings(Settings):
 
 
 class DaliPaperSettings(DaliSettings):
-    paper: PaperSettings  # type: ignore[assignment]
+    paper: PaperSettings
 
     def check(self) -> None:
         super().check()
