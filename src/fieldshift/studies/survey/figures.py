@@ -1,0 +1,80 @@
+"""The figure of a ``survey`` study."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from fieldshift.likelihood.analysis import ALL
+from fieldshift.report.content import Plot
+from fieldshift.report.style import COLOURS, GREY, MARKERS, new_figure, plain
+from fieldshift.studies.survey.settings import SurveySettings
+
+__all__ = ["SYMBOLS", "survey_plot"]
+
+SYMBOLS = {"alpha": "σ8", "f_alpha": "fσ8"}
+
+
+def survey_plot(
+    study: SurveySettings, errors: pd.DataFrame, shifts: pd.DataFrame, safe: pd.DataFrame
+) -> Plot:
+    """σ and each shift/σ against the cutoff, from the tables' rows for one parameter."""
+    parameter = errors.parameter.iloc[0]
+    symbol = plain(SYMBOLS.get(parameter, parameter))
+    panels = 1 if shifts.empty else 2
+    figure, axes = new_figure(1, panels, size=(4.8 * panels, 3.9), squeeze=False, sharex=True)
+    left, right = axes[0, 0], axes[0, -1]
+    _curve(left, errors, errors.sigma, errors.error, label="field level", color="black", marker="o")
+    tree = "tree-level power spectrum\nand bispectrum"
+    left.plot(errors.cutoff, errors.sigma_tree, "--", marker=".", color=GREY, label=tree)
+    left.set(ylabel=f"σ({symbol}){' / σ8' if parameter in SYMBOLS else ''}")
+    if errors.sigma.notna().any():
+        left.set_yscale("log")
+        left.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        left.yaxis.set_major_formatter("{x:g}")
+        left.yaxis.set_minor_formatter(NullFormatter())
+    if not shifts.empty:
+        _draw_shifts(right, study, shifts, safe)
+        right.set(ylabel=f"shift of {symbol} / σ")
+    for each in axes[0]:
+        each.set(xlabel="$k_\\mathrm{max}$ [h/Mpc]")
+        each.legend()
+    caption = (
+        f"The band is a shift of under {study.threshold:g}σ, and a dotted line is a safe cutoff. "
+        "Bars are numerical errors. No verdict rests on an open symbol."
+    )
+    name = "survey" if parameter == "alpha" else f"survey_{parameter}"
+    return Plot(
+        name,
+        f"The error on {SYMBOLS.get(parameter, parameter)}, and up to which cutoff it is unbiased",
+        caption,
+        figure,
+    )
+
+
+def _draw_shifts(
+    axes: Axes, study: SurveySettings, shifts: pd.DataFrame, safe: pd.DataFrame
+) -> None:
+    axes.axhspan(-study.threshold, study.threshold, color=GREY, alpha=0.18, linewidth=0)
+    crossings = safe.set_index("missing").cutoff
+    for number, name in enumerate([*study.missing, ALL] if study.missing[1:] else study.missing):
+        rows, colour = shifts[shifts.missing == name], COLOURS[number % (len(COLOURS) - 1)]
+        if name == ALL:
+            label, colour = "all together", "black"
+        else:
+            label = f"{plain(name)} = {study.analysis.missing[name]:g}"
+        if pd.notna(crossings[name]):
+            axes.axvline(crossings[name], color=colour, linestyle=":", linewidth=1.2)
+            label += f", safe to {crossings[name]:.2g}"
+        style = {"label": label, "color": colour, "marker": MARKERS[number % len(MARKERS)]}
+        _curve(axes, rows, rows.shift_over_sigma, rows.error / rows.sigma, **style)
+
+
+def _curve(
+    axes: Axes, rows: pd.DataFrame, values: pd.Series, errors: pd.Series, **style: Any
+) -> None:
+    axes.errorbar(rows.cutoff, values, errors, linestyle="-", **style)
+    doubtful = rows.note.fillna("") != ""
+    style |= {"label": None, "markerfacecolor": "white", "linestyle": "", "zorder": 3}
+    axes.plot(rows.cutoff[doubtful], values[doubtful], **style)
