@@ -92,6 +92,20 @@ def test_a_death_before_any_job(where, ending):
         load_study(STUDY).jobs()
 
 
+def test_a_model_prints_nothing_before_its_jobs_but_its_last_words(capfd):
+    write("print('STOP: no convergence', flush=True); os._exit(3)", "theta[0] > 1")
+    with pytest.raises(InputError, match=r"status 3 at a = 1\.01.*\nSTOP: no convergence"):
+        load_study(STUDY).jobs()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_program_that_hangs_is_ended():
+    write("os.system('echo $$ >> processes; exec sleep 100')", "True")
+    with pytest.raises(InputError, match="no answer"):
+        load_study(STUDY | {"timeout": 0.5}).jobs()
+    assert len(processes()) == 2 and not alive()
+
+
 def test_a_systematic_that_dies_is_not_taken_for_undefined():
     write(SEGFAULT, "False")
     systematics = {"s": {"function": "model.py:systematic", "amplitudes": [0.5, 1]}}

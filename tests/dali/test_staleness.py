@@ -346,3 +346,17 @@ def test_a_damaged_cache_gives_nothing_wrong():
     assert list(cache.get("b")) == [98] * 4
     path.unlink()
     assert cache.get("b") is None
+
+
+def test_values_may_depend_on_the_threads(monkeypatch):
+    write("model.py", "predict = lambda t: t + [int(os.environ['OMP_NUM_THREADS']) / 100, 0, 0]")
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    (job,) = jobs()
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert compute(job)
+
+
+@pytest.mark.parametrize(("path", "cause"), [("absent", "there is no"), (".", "holds the results")])
+def test_faulty_depends(path, cause):
+    with pytest.raises(InputError, match=f"depends: .*{cause}"):
+        jobs(depends=path)

@@ -31,6 +31,8 @@ class DaliProblem(DaliSettings):
         for path in self.depends:
             if not path.exists():
                 raise InputError(f"depends: there is no {path}")
+            if self.cache and self.cache.resolve().is_relative_to(path.resolve()):
+                raise InputError(f"depends: {path} holds the results too; list only the inputs")
         fiducial = self.space.arguments(np.zeros((1, self.space.size)))
         model = UserFunction(
             role="model",

@@ -7,7 +7,7 @@ import secrets
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from time import time
@@ -20,12 +20,13 @@ from fieldshift.studies.dali.hosting.process import Beacon
 from fieldshift.studies.dali.hosting.uses import Use, trust
 from fieldshift.studies.dali.hosting.watcher import Watcher
 
-__all__ = ["UserFunction", "arrays", "call", "load", "probe", "uses"]
+__all__ = ["THREADS", "UserFunction", "arrays", "call", "load", "probe", "uses"]
 
 FIRST_LIMIT, LATER_LIMIT = 600, 60
 """The least seconds, by default, for an import or the first call after it, and for later calls."""
 FACTOR = 100
 """By default a call may also take that many times as long as expected, or as the slowest so far."""
+THREADS = "_THREADS"
 MOST_VALUES = 100_000
 """Of one result that are compared."""
 
@@ -48,6 +49,10 @@ class UserFunction:
     """Seconds that one call may take. By default the limit follows the calls' own times."""
     seconds: float = 0
     """That the user expects a call to take."""
+    threads: dict[str, str] = field(
+        default_factory=lambda: {k: v for k, v in os.environ.items() if k.endswith(THREADS)}
+    )
+    """The variables that set the libraries' threads where the run starts. Jobs have their own."""
 
     def limit(self, least: float, slowest: float = 0) -> float:
         return self.timeout or max(least, FACTOR * self.seconds, FACTOR * slowest)

@@ -18,8 +18,8 @@ __all__ = ["Host"]
 class Host(Process):
     """If the function crashes, exits or hangs, ``Stopped`` gives the values that it was given."""
 
-    def __init__(self, user: UserFunction) -> None:
-        super().__init__()
+    def __init__(self, user: UserFunction, **options: Any) -> None:
+        super().__init__(**options)
         self.user = user
 
     def __enter__(self) -> Self:

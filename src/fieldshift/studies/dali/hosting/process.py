@@ -4,7 +4,6 @@ The pools of ``multiprocessing`` import the caller's script again, and no pool c
 was under way, or limit its time.
 """
 
-import faulthandler
 import fcntl
 import mmap
 import os
@@ -64,9 +63,9 @@ class Beacon:
 
 
 class Process:
-    """Has this one's environment and import path, and ends when this one does."""
+    """Has this one's import path, and ends when this one does. ``options`` are for ``Popen``."""
 
-    def __init__(self) -> None:
+    def __init__(self, **options: Any) -> None:
         self._connection, theirs = Pipe()
         lifeline, self._lifeline = Pipe(duplex=False)
         with theirs, lifeline, tempfile.TemporaryFile() as memory:
@@ -74,7 +73,9 @@ class Process:
             shared = [theirs.fileno(), lifeline.fileno(), memory.fileno()]
             path = [os.path.realpath(folder) for folder in sys.path]
             command = [sys.executable, "-c", START, *map(str, shared), *path]
-            self._child = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=shared)
+            self._child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, pass_fds=shared, **options
+            )
 
     def call(
         self, function: Callable, *arguments: Any, listener: Callable[..., None] | None = None
@@ -103,6 +104,14 @@ class Process:
         self._lifeline.close()
 
     def kill(self) -> None:
+        """End it at once, with any programs that it started."""
+        if self._child.poll() is None:
+            import psutil
+
+            with suppress(psutil.Error):
+                for program in psutil.Process(self._child.pid).children(recursive=True):
+                    with suppress(psutil.Error):
+                        program.kill()
         self._child.kill()
         self._child.wait()
 
@@ -148,7 +157,6 @@ def _serve() -> None:
     connection, lifeline, memory = map(int, sys.argv[1:4])
     del sys.argv[1:]
     _parent, Beacon.here = Connection(connection), Beacon(memory)
-    faulthandler.enable()
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     # When the parent goes, the pipe raises SIGIO. On Linux that ends even hung compiled code.
     if sys.platform != "linux":

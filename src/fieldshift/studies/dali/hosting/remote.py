@@ -1,5 +1,6 @@
 """A job's side of its functions: checked at its start and end, and shared among processes."""
 
+import faulthandler
 from collections import UserDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -35,6 +36,7 @@ class Measured(UserDict):
 
 def begin(version: Version, cache: Path) -> None:
     """Load a function in this process, and make sure that it is the one that the run measured."""
+    faulthandler.enable()  # so that the job's log shows the line that crashed
     trust(read_logs(cache / version.name))
     function.load(version.user, version.uses, version.save(cache))
     check(version, cache)

@@ -5,7 +5,9 @@ jobs found later, and the calls. A run keeps the name of a version for as long a
 """
 
 import json
+import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,7 +20,7 @@ from fieldshift.campaign.fingerprint import fingerprint
 from fieldshift.errors import InputError
 from fieldshift.files import write_whole
 from fieldshift.studies.dali.hosting import function
-from fieldshift.studies.dali.hosting.function import UserFunction
+from fieldshift.studies.dali.hosting.function import THREADS, UserFunction
 from fieldshift.studies.dali.hosting.host import Host
 from fieldshift.studies.dali.hosting.process import Stopped
 from fieldshift.studies.dali.hosting.uses import Use, changed_files, inputs_among, read_logs, trust
@@ -72,7 +74,7 @@ class Version:
             return f"{use.paths(folder)[-1]} changed"
         while self.differs(tries, OTHER_MACHINE):
             if len(tries) == TRIES:
-                return "its values changed"
+                return "its values changed, or differ from machine to machine"
             tries.append(_measure(self.user, self.uses).values)
         return ""
 
@@ -120,9 +122,18 @@ def identify(user: UserFunction, cache: Path | None) -> Version:
 
 
 def _measure(user: UserFunction, known: Sequence[Use], *, backwards: bool = False) -> _Measurement:
-    with Host(user) as host:
-        host.load(known)
-        return _Measurement(host.call(function.probe, backwards), host.call(function.uses))
+    """With the threads of the run's start, which may decide a value. It prints only if it dies."""
+    others = {name: text for name, text in os.environ.items() if not name.endswith(THREADS)}
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as output,
+        Host(user, env=others | user.threads, stdout=output, stderr=output) as host,
+    ):
+        try:
+            host.load(known)
+            return _Measurement(host.call(function.probe, backwards), host.call(function.uses))
+        except Stopped as stop:
+            output.seek(0)
+            raise Stopped("\n".join([str(stop), *output.read().splitlines()[-5:]])) from None
 
 
 def _holds(version: Version, later: list[Use], made: list[_Measurement]) -> bool:
