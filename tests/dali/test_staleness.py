@@ -18,7 +18,7 @@ from fieldshift.campaign.fingerprint import fingerprint
 from fieldshift.campaign.job import Context
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
-from fieldshift.studies.dali import tasks
+from fieldshift.studies.dali import isolation
 from fieldshift.studies.dali.cache import DiskCache
 
 STUDY = {
@@ -89,7 +89,7 @@ def key(**changes):
 
 def compute(job, *, afresh=False):
     cache = Path("results/study/cache").absolute()
-    return tasks.run(job.inputs, Context(None, 1, range(1), {}, cache, afresh=afresh))
+    return isolation.run(job.inputs, Context(None, 1, range(1), {}, cache, afresh=afresh))
 
 
 def calls():
@@ -330,7 +330,7 @@ def test_the_cache_survives_a_kill():
 def test_a_cache_that_cannot_be_written_is_done_without():
     write("model.py", COUNTING), write("blocked", "")
     (job,) = jobs()
-    assert tasks.run(job.inputs, Context(None, 1, range(1), {}, Path("blocked/cache")))
+    assert isolation.run(job.inputs, Context(None, 1, range(1), {}, Path("blocked/cache")))
 
 
 def test_a_damaged_cache_gives_nothing_wrong():

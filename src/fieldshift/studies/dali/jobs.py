@@ -158,7 +158,7 @@ class Planner:
         numbers = 8 * comb(self.size + 3, 3) * self.points + 8 * study.matrix.size
         return Job(
             label=tasks[0].label + others,
-            task="fieldshift.studies.dali.tasks:run",
+            task="fieldshift.studies.dali.isolation:run",
             inputs=study.problem | {"tasks": listed, "systematic": systematics},
             rule=rule,
             needs=needs,

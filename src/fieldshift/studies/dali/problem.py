@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveFloat, PrivateAttr
 
-from fieldshift.errors import InputError, unknown
+from fieldshift.errors import InputError
 from fieldshift.studies.dali.cache import call_files
 from fieldshift.studies.dali.hosting.function import UserFunction
 from fieldshift.studies.dali.hosting.remote import Measured
@@ -75,15 +75,11 @@ class DaliProblem(DaliSettings):
         """The inputs that every job has: the model and its parameters."""
         return {"model": self._model, "derivatives": self._derivatives, **self.space_inputs}
 
-    def systematic(self, name: str, within: tuple[str, ...] = ()) -> dict[str, Any]:
+    def systematic(self, name: str) -> dict[str, Any]:
         """A systematic as a job's input."""
-        if name not in self.systematics:
-            raise InputError(f"{within[-1]}: {unknown('systematic', name, self.systematics)}")
-        if name in within:
-            raise InputError(f"the systematic {name!r} is a sum that contains itself")
         block = self.systematics[name]
         if block.sum:
-            return {"sum": [(w, self.systematic(part, (*within, name))) for w, part in block.parts]}
+            return {"sum": [(w, self.systematic(part)) for w, part in block.parts]}
         if block.function:
             return {"function": self._systematics[name]}
         return {"template" if block.contaminated is None else "contaminated": self.vectors[name]}

@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
-from dataclasses import fields, replace
-from functools import wraps
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from fieldshift.campaign.job import Context, Record
+from fieldshift.campaign.job import Context
 from fieldshift.dali import (
     Contaminated,
     Derivatives,
@@ -21,42 +20,14 @@ from fieldshift.dali import (
 )
 from fieldshift.dali.parameters import ParameterSpace
 from fieldshift.dali.systematics import Systematic
-from fieldshift.errors import InputError
-from fieldshift.studies.dali.cache import DiskCache, remove_calls
+from fieldshift.studies.dali.cache import DiskCache
 from fieldshift.studies.dali.hosting import function
-from fieldshift.studies.dali.hosting.host import Host
-from fieldshift.studies.dali.hosting.process import Stopped, tell
+from fieldshift.studies.dali.hosting.process import Stopped
 from fieldshift.studies.dali.hosting.remote import Measured, Pool, Remote, begin, check
 
-__all__ = ["forecast_of", "isolated", "running", "space_of"]
+__all__ = ["forecast_of", "running", "space_of"]
 
 Inputs = Mapping[str, Any]
-Task = Callable[[Inputs, Context], Record]
-
-
-def isolated(task: Task) -> Task:
-    """Run a task in a fresh process, as every task must that uses ``running``.
-
-    The model is called in that same process, so a call costs no message.
-    """
-
-    @wraps(task)
-    def outside(inputs: Inputs, context: Context) -> Record:
-        model: Measured = inputs["model"]
-        # Calls that other jobs of this run have made are in neither list.
-        remove_calls(context.cache, model.earlier if context.afresh else model.outdated)
-        sent = replace(context, comm=None, cache=context.cache.absolute(), progress=tell)
-        try:
-            with Host(model.version.user) as host:
-                return host.call(_inside, outside, inputs, sent, listener=context.progress)
-        except Stopped as stop:
-            raise InputError(str(stop)) from None
-
-    return outside
-
-
-def _inside(task: Any, inputs: Inputs, context: Context) -> Record:
-    return task.__wrapped__(inputs, context)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from fieldshift.dali.derivatives.differentiate import differentiate, plan_stenci
 from fieldshift.dali.systematics import Systematic
 from fieldshift.errors import InputError
 from fieldshift.studies.dali.records import by_task, joined, label, pack, unpack
-from fieldshift.studies.dali.setup import forecast_of, isolated, running, space_of
+from fieldshift.studies.dali.setup import forecast_of, running, space_of
 
 __all__ = ["FLOPS", "QUICK", "run"]
 
@@ -36,7 +36,6 @@ class _Given:
         return forecast_of(replace(self.model, progress=None), inputs, self.context)
 
 
-@isolated
 def run(inputs: Inputs, context: Context) -> Record:
     """Run ``inputs["tasks"]`` on one start of the model. Each can use those before it."""
     functions = {task.__name__: task for task in (stencil, derivatives, unbiased, shifts, chain)}

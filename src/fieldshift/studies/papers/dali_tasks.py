@@ -8,8 +8,9 @@ import numpy as np
 
 from fieldshift.campaign.job import Context, Record
 from fieldshift.dali import Bias, Parameter, fisher_distance
+from fieldshift.studies.dali.isolation import isolated
 from fieldshift.studies.dali.records import by_task, pack
-from fieldshift.studies.dali.setup import forecast_of, isolated, running
+from fieldshift.studies.dali.setup import forecast_of, running
 from fieldshift.studies.papers.dali_grids import (
     domain_scan,
     grid_estimates,
