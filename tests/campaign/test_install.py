@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from fieldshift.campaign.config import load_config
-from fieldshift.studies.operators.report import PUBLISHED
+from fieldshift.studies.papers.table1_report import PUBLISHED
 
 pytestmark = pytest.mark.system
 

@@ -84,29 +84,54 @@ def response_on_all_modes(lattice, operators):
     return linear_response(list(operators.values()), POWER, lattice.cutoff)(k)
 
 
-@pytest.mark.parametrize("order", [2, 3])
-def test_probes_give_the_trace_of_dense_jacobians(order):
-    lattice = Lattice(box=60, cutoff=0.2, precision="double")
-    terms = LatticeTerms(lattice, ORDERS[order], POWER)
-    d = terms.amplitude * lattice.white_noise(1, 0)
-    dense = [
-        dense_jacobian(lattice, name, d) - np.diag(f)
-        for name, f in zip(
-            ORDERS[order], response_on_all_modes(lattice, ORDERS[order]), strict=True
-        )
-    ]
-    traces = np.einsum("aij,bji->ab", dense, dense).real
-    probes = (lattice.white_noise(2, n, phases_only=True) for n in range(400))
-    mean, error = mean_and_error(np.array([terms.evaluate(d, probe)[1] for probe in probes]))
-    assert (np.abs(mean - traces) < 4 * error).all()
+def dense_jacobians(lattice, order, d):
+    responses = response_on_all_modes(lattice, ORDERS[order])
+    pairs = zip(ORDERS[order], responses, strict=True)
+    return np.array([dense_jacobian(lattice, name, d) - np.diag(f) for name, f in pairs])
 
-    # For any one probe the estimate is exact, as a quadratic form.
-    probe = lattice.white_noise(3, 0, phases_only=True)
-    z, scale = on_all_modes(lattice, probe), on_all_modes(lattice, terms.amplitude).real
-    form = np.einsum(
-        "i,aij,bjk,k->ab", z.conj() / scale, dense, dense, z * scale, optimize=True
-    ).real
-    np.testing.assert_allclose(terms.evaluate(d, probe)[1], (form + form.T) / 2, atol=1e-10)
+
+def test_each_draw_is_the_squared_gradient_of_the_dense_score():
+    lattice = Lattice(box=50, cutoff=0.2, precision="double")
+    terms, responses = (
+        LatticeTerms(lattice, ORDERS[3], POWER),
+        response_on_all_modes(lattice, ORDERS[3]),
+    )
+    d = terms.amplitude * lattice.white_noise(1, 0)
+    scale = on_all_modes(lattice, terms.amplitude).real
+    u = on_all_modes(lattice, d) / scale
+    jacobians = dense_jacobians(lattice, 3, d) * scale / scale[:, None]
+    values = (jacobians @ u - 2 * responses * u) / 3
+    a, b = np.broadcast_arrays(all_modes(lattice)[:, :, None], all_modes(lattice)[:, None, :])
+    loops = np.array([3 * symmetric_kernel(name, a, b, -b) for name in ORDERS[3]])
+    gradients = values + u @ jacobians.conj() - 2 * loops.sum(axis=1) * scale**2 * u
+    linear = loops @ scale**2 - responses
+    data = (values @ values.conj().T).real
+    whole = (gradients @ gradients.conj().T).real / 4 + linear @ linear.T
+    np.testing.assert_allclose(terms.evaluate(d), [data, whole - data], atol=1e-10)
+
+
+@pytest.mark.parametrize("order", [2, pytest.param(3, marks=pytest.mark.long)])
+def test_the_jacobian_term_has_the_mean_of_dense_traces(order):
+    lattice = Lattice(box=60, cutoff=0.2, precision="double")
+    terms, gaps, traces = LatticeTerms(lattice, ORDERS[order], POWER), [], []
+    for number in range(400):
+        d = terms.amplitude * lattice.white_noise(1, number)
+        dense = dense_jacobians(lattice, order, d)
+        traces.append(np.einsum("aij,bji->ab", dense, dense).real)
+        gaps.append(terms.evaluate(d)[1] - traces[-1])
+    mean, error = mean_and_error(np.array(gaps))
+    assert (np.abs(mean) < 4 * error).all()
+    assert np.abs(np.mean(traces, axis=0) / error).max() > 10
+
+
+def test_an_operator_with_a_direction_takes_probes_and_gets_its_share():
+    """Three that differ by a turn of the axes add up to a scalar, which needs no probe."""
+    parts = {str(axis): delta * partial(delta, axis) ** 2 for axis in range(3)}
+    lattice, options = Lattice(box=150, cutoff=0.2), {"subtract": "none", "realizations": 200}
+    by_probes = lattice_fisher(parts, POWER, lattice, **options).jacobian_term.sum(axis=(1, 2))
+    whole = lattice_fisher({"sum": sum(parts.values())}, POWER, lattice, **options).jacobian_term
+    mean, error = mean_and_error(by_probes - whole[:, 0, 0])
+    assert abs(mean) < 4 * error < 0.1 * whole.mean()
 
 
 @pytest.mark.parametrize("subtract", ["all", "none"])
@@ -215,8 +240,8 @@ def test_first_order_information_is_twice_the_number_of_modes():
     lattice = Lattice(box=400, cutoff=0.2)
     by_quadrature = quadrature_fisher({"b1": delta}, POWER, box=400, cutoff=0.2, points=1000)
     assert by_quadrature.total.mean() == pytest.approx(2 * 80**3 / (6 * pi**2), rel=1e-5)
-    mean, error = mean_and_error(lattice_fisher({"b1": delta}, POWER, lattice).total)
-    assert abs(mean - 2 * lattice.mode_count) < 4 * error
+    on_lattice = lattice_fisher({"b1": delta}, POWER, lattice, realizations=1).total
+    assert on_lattice.item() == pytest.approx(2 * lattice.mode_count, rel=1e-6)
 
 
 def test_quadrature_refuses_what_is_not_a_scalar():
@@ -241,6 +266,11 @@ def test_quoted_errors_match_the_scatter_over_seeds(method):
         shifts = omission_shifts(fisher, kept=names[:2], missing=names[2:])
         results.append(
             [*fisher.frame()[["total", "error"]].values, *shifts[["shift", "error"]].values]
+            + [
+                row
+                for x in ("sigma", "shift_over_sigma")
+                for row in shifts[[x, f"{x}_error"]].values
+            ]
         )
     values, errors = np.moveaxis(results, 2, 0)
     ratios = values.std(axis=0, ddof=1) / np.sqrt((errors**2).mean(axis=0))

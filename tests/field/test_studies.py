@@ -1,3 +1,5 @@
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +14,12 @@ from fieldshift.inference import PowerSpectrum, lattice_fisher, omission_shifts
 from fieldshift.inference.safe_cutoff import safe_cutoffs
 from fieldshift.lattice import Lattice
 from fieldshift.operators import build_operators
-from fieldshift.studies.operators.report import PUBLISHED, section
+from fieldshift.studies.operators.report import section
+from fieldshift.studies.papers import table1_report
+from fieldshift.studies.papers.table1_report import PUBLISHED
 
 DEFAULTS = yaml.safe_load((Path(__file__).parents[2] / "config.yaml").read_text())["studies"]
+REFERENCE = json.loads(Path(__file__).with_name("field_values.json").read_text())
 SMALL = {
     "kind": "operators",
     "box": 300,
@@ -29,16 +34,40 @@ CUBIC = {"kept": ["k3"], "missing": ["delta3"]}
 
 
 def tables(**changes):
-    return run_study(SMALL | changes).tables
+    outcome = run_study(SMALL | changes)
+    assert sorted(outcome.tables) == sorted(outcome.study.table_names())
+    return outcome.tables
 
 
 def table1(shifts):
     return shifts.pivot(index="missing", columns="operator").loc[PUBLISHED.index]
 
 
-def test_quadrature_gives_the_published_table_under_its_conventions():
+def test_quadrature_gives_the_published_table_and_each_step_to_the_complete_one():
     outcome = run_study(DEFAULTS["field_table1"] | {"methods": "quadrature"})
     assert (table1(outcome.tables["shifts"])["shift"] - PUBLISHED).abs().max(axis=None) < 0.01
+    assert sorted(outcome.tables) == sorted(outcome.study.table_names())
+    steps = outcome.tables["steps"].set_index("step")["shift"]
+    for step, key in {
+        "standard operators": "standard_operators_data_term_only_delta3_subtracted",
+        "Jacobian term": "standard_operators_both_terms_all_subtracted",
+    }.items():
+        np.testing.assert_allclose(steps[step], np.ravel(REFERENCE["shifts"][key]), atol=0.03)
+    data = np.array(REFERENCE["third_order_all_subtracted"]["data_term"])
+    expected = np.linalg.solve(data[:5, :5], data[:5, 5:]).T.ravel()
+    np.testing.assert_allclose(steps["all subtracted"], expected, atol=0.03)
+
+    shown = table1_report.section(outcome.study, outcome.tables, outcome.records)
+    assert re.search(r"from -1.3.* \+3.3.* standard.* \+7.4.* subtracted.* \+8.7", shown.answers[1])
+    assert shown.tables[0].frame.shape == (4, 5)
+    assert shown.tables[0].caption.count("is redefined as") == 2
+
+
+def test_beside_published_may_be_false():
+    outcome = run_study(SMALL | {"beside_published": False, "cutoff": 0.2, "jacobian": False})
+    parts = outcome.study, outcome.tables, outcome.records
+    assert "steps" not in outcome.tables
+    assert table1_report.section(*parts).answers == section(*parts).answers
 
 
 @pytest.mark.long
@@ -54,7 +83,8 @@ def test_tables_have_the_fixed_columns_and_match_the_python_route():
         ",".join(result["fisher"]) == "method,cutoff,row,column,data_term,jacobian_term,total,error"
     )
     assert ",".join(result["shifts"]) == (
-        "method,cutoff,missing,operator,shift,error,sigma,shift_over_sigma,epsilon"
+        "method,cutoff,missing,operator,shift,error,sigma,shift_over_sigma,epsilon,"
+        "sigma_error,shift_over_sigma_error"
     )
     operators, power = build_operators(["g2", "f2", "delta2"]), PowerSpectrum.default().grown(0.5)
     fisher = lattice_fisher(
@@ -103,7 +133,7 @@ def test_each_method_that_supports_a_study_runs(changes, methods):
         ({"kept": ["f2", "x", "g2"], "define": {"x": "3 * g2"}}, "x, g2 are linearly dependent"),
         ({"define": {"unused": "delta +"}}, "definition of 'unused'"),
         ({"coefficients": {"delta3": 1}}, "coefficients: .*'delta3'"),
-        ({"subtract": ["delta3"]}, "subtract: 'delta3'"),
+        ({"subtract": ["delta3"]}, "subtract: .*'delta3'"),
         ({"subtract": False}, "subtract: .*`none`"),
         ({"noise": 1, "methods": ["lattice", "quadrature"]}, "no shot noise"),
         (CUBIC | {"noise": 1, "subtract": "none"}, "needs `subtract: all`"),
@@ -137,7 +167,7 @@ def test_safe_cutoff_of_a_power_law():
     assert safe.epsilon[0] == pytest.approx(safe.cutoff[0] ** 2)
     assert safe.operator[0] == "large"
     assert safe.cutoff[1:].isna().all()
-    assert [note.split()[0] for note in safe.note[1:]] == ["unsafe", "safe"]
+    assert [note.split()[0] for note in safe.note[1:]] == ["above", "below"]
 
 
 def test_the_shift_at_the_safe_cutoff_is_the_threshold():
@@ -174,12 +204,16 @@ def test_sigma8_of_public_spectra(shared_data, name, sigma8):
 @pytest.mark.parametrize(
     ("changes", "answer"),
     [
-        ({"cutoff": [0.08, 0.15], "threshold": 5}, "is safe up to Λ"),
-        ({"threshold": 0.01}, "is not safe at Λ = 0.15"),
-        ({"threshold": 1000, "realizations": 1}, "is safe at Λ = 0.15"),
+        ({"cutoff": [0.08, 0.15], "threshold": 5}, "first shifts a kept coefficient by 5σ at Λ"),
+        ({"threshold": 0.01}, "above the threshold of 0.01σ"),
+        ({"threshold": 1000, "realizations": 1}, "below the threshold of 1000σ"),
         ({"jacobian": False}, "there is no σ"),
     ],
 )
 def test_the_report_leads_with_the_answer(changes, answer):
     outcome = run_study(SMALL | changes)
-    assert answer in section(outcome.study, outcome.tables, outcome.records).answers[0]
+    shown = section(outcome.study, outcome.tables, outcome.records)
+    assert answer in shown.answers[0]
+    texts = [text for each in shown.tables + shown.plots for text in (each.title, each.caption)]
+    assert "safe" not in " ".join(shown.answers + texts).lower()
+    assert "`kind: survey`" in shown.answers[1]

@@ -113,7 +113,7 @@ def test_sigma8_checks_or_sets_the_amplitude():
 
 def test_a_power_law_needs_few_rows():
     k = np.geomspace(1e-5, 10, 5)
-    assert spectrum(power=saved(k, 500 / k))(np.array(0.05)) == pytest.approx(1e4)
+    assert spectrum(power=saved(k, 500 / k), kept="delta2")(np.array(0.05)) == pytest.approx(1e4)
 
 
 @pytest.mark.parametrize("name", ["camb_planck_matterpower_z0.dat", "class_explanatory00_pk.dat"])

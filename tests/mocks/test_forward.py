@@ -7,9 +7,9 @@ from oracles import plain_fft
 from fieldshift.errors import InputError
 from fieldshift.operators import THIRD_ORDER
 from fieldshift.posterior import NotSingleValued
-from fieldshift.posterior.claims import inverse_residuals
 from fieldshift.posterior.dense import real_basis
 from fieldshift.quadrature import linear_response
+from fieldshift.studies.papers.claims_tasks import inverse_residuals
 
 SECOND = {"delta": 1.4, "f2": 1.2, "delta2": 0.2, "g2": -0.3}
 TRUTH = SECOND | {"laplacian_delta": 8, "f3": 1.1, "o_td": 0.5}

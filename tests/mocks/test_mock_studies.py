@@ -11,6 +11,7 @@ from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
 from fieldshift.report.build import render_section
 from fieldshift.studies.mocks.report import section
+from fieldshift.studies.papers import claims_report
 
 SECOND = {"f2": 1, "delta2": 0.2, "g2": -0.3}
 EVOLVED = SECOND | {"f3": 1, "delta2_3": 0.2, "g2_3": -0.3}
@@ -19,7 +20,8 @@ BLOCK = SETTING | {"kind": "mocks", "truth": SECOND, "kept": ["f2", "delta2"]}
 
 
 def answers(outcome):
-    return " ".join(section(outcome.study, outcome.tables, outcome.records).answers)
+    assert sorted(outcome.tables) == sorted(outcome.study.table_names())
+    return " ".join(claims_report.section(outcome.study, outcome.tables, outcome.records).answers)
 
 
 def test_a_missing_operator_shifts_the_others_as_an_operators_study_predicts():
@@ -62,7 +64,7 @@ def test_every_claim_holds():
     assert f"{len(claims)} of {len(claims)} measurements" in answers(outcome)
 
 
-def test_the_shift_in_sigma8_is_what_dali_predicts_at_a_small_amplitude(tmp_path):
+def test_the_shift_in_sigma8_is_what_dali_predicts_at_a_small_amplitude():
     block = BLOCK | {"box": 450, "alpha_pairs": 6, "curvatures": 2, "sweep": [0.03, 1]}
     outcome = run_study(block | {"realizations": 32})
     alpha = outcome.tables["alpha"].set_index("parameter")
@@ -75,7 +77,7 @@ def test_the_shift_in_sigma8_is_what_dali_predicts_at_a_small_amplitude(tmp_path
     assert list(outcome.tables["sweep"].value[:2]) == pytest.approx(list(recovered.value))
 
     written, _ = render_section(section(outcome.study, outcome.tables, outcome.records))
-    assert written["answers"][0].startswith("Leaving out g2 shifts σ8 by (-")
+    assert written["answers"][0].startswith("Leaving out G₂ shifts σ8 by (-")
     assert [plot["files"]["PDF"] for plot in written["plots"]] == [
         "figures/sweep.pdf",
         "figures/recovered.pdf",
@@ -99,9 +101,18 @@ def test_third_order_beyond_the_inverse_is_an_error_but_a_gap_in_a_sweep():
     assert "has no value at ε" in answers(outcome)
 
 
-def test_keeping_other_operators_of_the_truth_computes_nothing(tmp_path):
-    run_study(BLOCK | {"realizations": 2}, tmp_path)
-    assert not run_study(BLOCK | {"realizations": 2, "kept": ["g2"]}, tmp_path).computed
+def test_what_is_there_with_nothing_missing_is_not_put_down_to_the_missing_operator():
+    survey = BLOCK | {"growth": 1, "claims": False, "truth": SECOND | {"g2": -0.03}}
+    outcome = run_study(survey)
+    rows, nothing = outcome.tables["recovered"], {"truth": SECOND | {"g2": 0}}
+    control = run_study(survey | nothing).tables["recovered"]
+    assert list(rows.control) == pytest.approx(list(control.value), rel=1e-5)
+    assert list(rows["shift"]) == pytest.approx(list(rows.value - control.value), rel=1e-3)
+    # The control is far from the truth, but a small operator shifts it only a little.
+    assert abs(rows.control - rows.truth)[0] > 2 * abs(rows["shift"][0]) > 10 * rows.shift_error[0]
+    assert list(rows.shift_over_sigma) == pytest.approx(list(rows["shift"] / rows.sigma))
+    assert "with nothing left out" in answers(outcome)
+    assert "misses the leading-order prediction" in answers(outcome)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +123,7 @@ def test_keeping_other_operators_of_the_truth_computes_nothing(tmp_path):
         ({"truth": {"delta": 2}}, "as `b1`"),
         ({"truth": {"four": 1}, "define": {"four": "delta**4"}}, "stop at third order"),
         ({"kept": ["delta2", "twice"], "define": {"twice": "2 * delta2"}}, "linearly dependent"),
-        ({"subtract": ["k3"]}, "subtract: 'k3'"),
+        ({"subtract": ["k3"]}, "subtract: .*'k3'"),
         ({"claims": True}, "`claims` needs"),
         ({"kept": ["delta"], "sweep": [1]}, "`sweep` needs"),
         ({"alpha_pairs": 2, "kept": list(SECOND)}, "leaves none"),

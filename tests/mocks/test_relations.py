@@ -1,4 +1,4 @@
-"""⟨Y⟩ = A b̄, with A from routes that share nothing with Y."""
+"""⟨Y⟩ = A b̄, with A from routes that do not use the posterior."""
 
 import numpy as np
 import pytest
@@ -64,29 +64,29 @@ def third_order(request, make_model):
     truth = SECOND | CUBIC | {"delta": 1.2}
     model = make_model(truth, box=600, growth=0.03, subtract=request.param)
     settings = {"subtract": request.param, "b1": 1.2, "realizations": 120, "seed": 2}
-    by_probes = lattice_fisher(build_operators(CUBIC), model.power, model.lattice, **settings)
-    return *draws(LeadingOrder(model, truth, 3), 16), by_probes
+    other_draws = lattice_fisher(build_operators(CUBIC), model.power, model.lattice, **settings)
+    return *draws(LeadingOrder(model, truth, 3), 16), other_draws
 
 
-def test_third_order_y_and_a_match_the_two_terms_from_probes(third_order):
-    y, fisher, by_probes = third_order
+def test_third_order_y_and_a_match_those_of_an_operators_study(third_order):
+    y, fisher, other_draws = third_order
     coefficients = list(CUBIC.values())
     y, error = jackknife(np.asarray, y)
-    expected, expected_error = jackknife(np.asarray, by_probes.total @ coefficients)
+    expected, expected_error = jackknife(np.asarray, other_draws.total @ coefficients)
     assert (error < 0.05 * np.abs(y)).all()
     assert (np.abs(y - expected) < 4 * np.hypot(error, expected_error)).all()
-    assert np.abs((y - by_probes.data_term.mean(axis=0) @ coefficients) / error).max() > 10
+    assert np.abs((y - other_draws.data_term.mean(axis=0) @ coefficients) / error).max() > 10
     (own, own_error), (other, other_error) = (
-        jackknife(np.asarray, each) for each in (fisher[:, 1], by_probes.total)
+        jackknife(np.asarray, each) for each in (fisher[:, 1], other_draws.total)
     )
     assert (np.abs(own - other) < 4 * np.hypot(own_error, other_error)).all()
 
 
 def test_a_missing_cubic_operator_shifts_the_others_as_predicted(third_order):
-    y, fisher, by_probes = third_order
+    y, fisher, other_draws = third_order
     *kept, missing = CUBIC
     value, error = jackknife(solve_map, fisher[:, 1, :2, :2], y[:, :2])
-    predicted = omission_shifts(by_probes, kept=kept, missing=[missing])
+    predicted = omission_shifts(other_draws, kept=kept, missing=[missing])
     shift = value - [CUBIC[name] for name in kept]
     expected, expected_error = CUBIC[missing] * predicted[["shift", "error"]].to_numpy().T
     assert (np.abs(shift - expected) < 4 * np.hypot(error, expected_error)).all()

@@ -5,7 +5,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from fieldshift.forward.loops import loop_sums
+from fieldshift.inference.loops import loop_sums
+from fieldshift.inference.subtraction import Counterterms
 from fieldshift.lattice import Lattice, Program
 from fieldshift.operators import Expression, derivative, field, transpose
 from fieldshift.operators.expression import total
@@ -28,7 +29,7 @@ class Terms:
     ) -> None:
         self.lattice, self.names = lattice, tuple(operators)
         self._expressions = tuple(operators.values())
-        self._counterterms = counterterms
+        self._counterterms = Counterterms(counterterms)
         self.order = self._expressions[0].order
 
     def weights(self, coefficients: Mapping[str, float]) -> np.ndarray:
@@ -37,15 +38,15 @@ class Terms:
 
     def values(self, delta: np.ndarray) -> np.ndarray:
         """Each O[δ]."""
-        return self._subtracted(self._values(delta=delta), delta)
+        return self._counterterms.subtract(self._values(delta=delta), delta)
 
     def jvp(self, delta: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Each J_O·right, with J_O = ∂O/∂δ."""
-        return self._subtracted(self._jvp(delta=delta, right=right), right)
+        return self._counterterms.subtract(self._jvp(delta=delta, right=right), right)
 
     def each_vjp(self, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
         """Each J_Oᵀ·left."""
-        return self._subtracted(self._each_vjp(delta=delta, left=left), left)
+        return self._counterterms.subtract(self._each_vjp(delta=delta, left=left), left)
 
     def vjp(self, weights: np.ndarray, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
         """Σ b_O J_Oᵀ·left."""
@@ -72,10 +73,7 @@ class Terms:
     @cached_property
     def trace_kernels(self) -> np.ndarray:
         """Each g(p) of tr J_O = Σ g(p) |δ_p|² + constant."""
-        return self.weighted_trace_kernels((self.lattice.multiplicity > 0).astype(np.float32))
-
-    def weighted_trace_kernels(self, weights: np.ndarray) -> np.ndarray:
-        """Each g(p) of Σ_k weights(k) J_O(k, k)."""
+        weights = self.lattice.radial(np.ones_like)
         if self.order == 2:
             return np.zeros((len(self.names), len(weights)), weights.dtype)
         return loop_sums(self.lattice, self._expressions, weights, over="k")
@@ -84,12 +82,8 @@ class Terms:
         """Each f(k) of ⟨O δ*⟩ = f ⟨|δ|²⟩ on this lattice, after any subtraction."""
         if self.order == 2:
             return np.zeros((len(self.names), len(variance)), variance.dtype)
-        return self._subtracted(loop_sums(self.lattice, self._expressions, variance, over="p"), 1)
-
-    def _subtracted(self, rows: np.ndarray, linear: np.ndarray | float) -> np.ndarray:
-        for place, response in self._counterterms.items():
-            rows[place] -= response * linear
-        return rows
+        responses = loop_sums(self.lattice, self._expressions, variance, over="p")
+        return self._counterterms.subtract(responses, 1)
 
     @cached_property
     def _values(self) -> Program:

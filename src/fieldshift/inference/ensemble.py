@@ -6,81 +6,17 @@ import numpy as np
 
 from fieldshift.errors import InputError
 from fieldshift.inference.fisher import FisherMatrix
+from fieldshift.inference.limits import least_precision, why_no_quadrature
 from fieldshift.inference.power import PowerSpectrum
-from fieldshift.inference.subtraction import (
-    Operators,
-    Subtract,
-    counterterms,
-    subtracted,
-    why_unsupported,
-)
+from fieldshift.inference.realization import LatticeTerms
+from fieldshift.inference.subtraction import Operators, Subtract, subtracted
 from fieldshift.lattice import Lattice
-from fieldshift.operators import Expression, derivative, field, transpose
 from fieldshift.quadrature import connected_terms, linear_response, radial_rule
 
-__all__ = ["LatticeTerms", "lattice_expressions", "lattice_fisher", "quadrature_fisher"]
+__all__ = ["POINTS", "REPLICATES", "LatticeTerms", "lattice_fisher", "quadrature_fisher"]
 
-PROBE_STREAM = 1
 REPLICATES = 8
 POINTS = 85_000
-
-
-def lattice_expressions(operators: Operators, *, jacobian: bool) -> list[Expression]:
-    """Each O, and for the Jacobian term each J·(right probe), then each Jᵀ·(left probe)."""
-    values = list(operators.values())
-    if not jacobian:
-        return values
-    pushed = [derivative(operator, field("right")) for operator in values]
-    pulled = [transpose(operator, field("left")) for operator in values]
-    return values + pushed + pulled
-
-
-class LatticeTerms:
-    """Both terms of A, at b1 = 1, in one realization after another (Schmidt 2025, Eq. 3.25).
-
-    The data term is Σ O*(k) O′(k) / ⟨|δ_k|²⟩. The Jacobian term, tr(J J′), is (Jᵀz)·(J′z) for one
-    probe z of random phases, in coordinates δ/√P, where its noise is lowest.
-    """
-
-    def __init__(
-        self,
-        lattice: Lattice,
-        operators: Operators,
-        power: PowerSpectrum,
-        *,
-        subtract: Subtract = "all",
-        jacobian: bool = True,
-        grid: int | None = None,
-    ) -> None:
-        if reason := why_unsupported("lattice", operators, subtract):
-            raise InputError(reason)
-        power.require(box=lattice.box, cutoff=lattice.cutoff)
-        self.lattice, self.jacobian = lattice, jacobian
-        self.program = lattice.compile(lattice_expressions(operators, jacobian=jacobian), grid=grid)
-        self.amplitude = lattice.radial(lambda k: np.sqrt(power(k) / lattice.volume))
-        self._whitening = lattice.radial(lambda k: np.sqrt(lattice.volume / power(k)))
-        self._counterterms = counterterms(lattice, operators, power, subtract)
-
-    def draw(self, seed: int, realization: int) -> np.ndarray:
-        """(terms, operators, operators): the data term, then the Jacobian term if asked for."""
-        delta = self.amplitude * self.lattice.white_noise(seed, realization)
-        if not self.jacobian:
-            return self.evaluate(delta)
-        probe = self.lattice.white_noise(seed, realization, stream=PROBE_STREAM, phases_only=True)
-        return self.evaluate(delta, probe)
-
-    def evaluate(self, delta: np.ndarray, probe: np.ndarray | None = None) -> np.ndarray:
-        fields = {"delta": delta}
-        if probe is not None:
-            fields |= {"right": probe * self.amplitude, "left": probe * self._whitening}
-        outputs = np.split(self.program(**fields), len(fields))
-        for rows, linear in zip(outputs, fields.values(), strict=True):
-            for place, response in self._counterterms.items():
-                rows[place] -= response * linear
-        terms = [self.lattice.gram(outputs[0], outputs[0], weight=self._whitening**2)]
-        if probe is not None:
-            terms.append(self.lattice.gram(outputs[2], outputs[1]))
-        return (terms + np.swapaxes(terms, 1, 2)) / 2
 
 
 def lattice_fisher(
@@ -94,7 +30,23 @@ def lattice_fisher(
     jacobian: bool = True,
     b1: float = 1,
 ) -> FisherMatrix:
-    """A in each of a number of realizations, or in those with the given numbers."""
+    """A for a periodic box, with one estimate from each Gaussian realization.
+
+    Args:
+        operators: By name, all of one order.
+        power: The spectrum of the linear field.
+        lattice: The box, the cutoff and the ranks. Fields that are too large or too small for
+            single precision are computed in double.
+        realizations: How many to draw, or the numbers of those to draw.
+        seed: Together with a realization's number, it decides the field.
+        subtract: The operators whose Gaussian contractions are removed.
+        jacobian: Whether A includes the Jacobian term.
+        b1: The linear bias.
+    """
+    if least_precision(operators, power, lattice.cutoff) == "double":
+        lattice = Lattice(
+            box=lattice.box, cutoff=lattice.cutoff, comm=lattice.comm, precision="double"
+        )
     terms = LatticeTerms(lattice, operators, power, subtract=subtract, jacobian=jacobian)
     numbers = range(realizations) if isinstance(realizations, int) else realizations
     draws = np.array([terms.draw(seed, number) for number in numbers]) / b1**2
@@ -115,21 +67,36 @@ def quadrature_fisher(
     points: int = POINTS,
     seed: int = 1,
 ) -> FisherMatrix:
-    """A in infinite volume, times box³, from random shifts of a rule with ``points`` points.
+    """A in infinite volume, times box³, with one estimate from each random shift of a rule.
 
-    ``noise`` is the shot noise 1/n in (Mpc/h)³.
+    Args:
+        operators: By name, all of one order. One whose A diverges at small k is an error.
+        power: The spectrum of the linear field.
+        box: The side in Mpc/h.
+        cutoff: Λ in h/Mpc.
+        subtract: The operators whose Gaussian contractions are removed.
+        jacobian: Whether A includes the Jacobian term.
+        b1: The linear bias.
+        noise: The shot noise 1/n, in (Mpc/h)³.
+        points: The size of the rule.
+        seed: Decides the random shifts.
     """
-    if reason := why_unsupported("quadrature", operators, subtract, noise):
-        raise InputError(reason)
     power.require(box=box, cutoff=cutoff)
+    precision = least_precision(operators, power, cutoff, kept=operators)
+    if reason := why_no_quadrature(operators, power, cutoff, subtract=subtract, noise=noise):
+        raise InputError(reason)
     expressions = list(operators.values())
+    # Below third order the rule's error is as small as the rounding of single precision.
+    dtype = np.float32 if precision == "single" and expressions[0].order > 2 else np.float64
     terms = np.array(
         [
-            connected_terms(expressions, power, cutoff, noise=noise / b1**2, points=points, rng=rng)
+            connected_terms(
+                expressions, power, cutoff, noise=noise / b1**2, points=points, rng=rng, dtype=dtype
+            )
             for rng in np.random.default_rng(seed).spawn(REPLICATES)
         ]
     )
-    if (left_in := ~subtracted(operators, subtract)).any():
+    if (left_in := ~np.isin(list(operators), subtracted(operators, subtract))).any():
         k, weights = radial_rule(0, cutoff)
         response = linear_response(expressions, power, cutoff)(k) * left_in[:, None]
         terms += (response * weights) @ response.T

@@ -4,7 +4,8 @@ import numpy as np
 
 from fieldshift.inference.ensemble import quadrature_fisher
 from fieldshift.inference.power import FINE_STEP, PowerSpectrum
-from fieldshift.inference.subtraction import Operators, why_unsupported
+from fieldshift.inference.subtraction import Operators
+from fieldshift.quadrature import diverges
 
 __all__ = ["table_errors"]
 
@@ -29,7 +30,8 @@ def table_errors(
     usable = {
         name: each
         for name, each in operators.items()
-        if each.order > 1 and not why_unsupported("quadrature", {name: each}, "all")
+        if each.order > 1
+        and not any(diverges(each, p, cutoff) for p in (spectrum, spectrum.continued()))
     }
     groups = [
         {name: each for name, each in usable.items() if each.order == order}

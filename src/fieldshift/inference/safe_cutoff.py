@@ -1,4 +1,4 @@
-"""The cutoff up to which an operator can be left out."""
+"""The cutoff at which leaving an operator out first shifts a kept coefficient by a threshold."""
 
 from collections.abc import Mapping
 
@@ -19,7 +19,7 @@ def worst_shifts(shifts: pd.DataFrame, coefficients: Mapping[str, float]) -> pd.
     rows = shifts.assign(
         coefficient=shifts.missing.map(coefficients),
         significance=size * shifts.shift_over_sigma.abs(),
-        significance_error=size * shifts.error / shifts.sigma,
+        significance_error=size * shifts.get("shift_over_sigma_error", shifts.error / shifts.sigma),
     )
     largest = rows.significance.fillna(0).groupby([rows.missing, rows.cutoff], sort=False).idxmax()
     return rows.loc[largest].sort_values("cutoff", kind="stable")
@@ -30,9 +30,13 @@ def safe_cutoffs(
 ) -> pd.DataFrame:
     """Where each missing operator first shifts a kept one by ``threshold`` σ, and ε there.
 
-    ``shifts`` holds ``omission_shifts`` at several values of ``cutoff``. Between two of them the
-    shift is taken as a power law; outside their range there is no number, only a note. The
-    error includes that of the interpolation, and so needs three cutoffs or more.
+    Between two cutoffs the shift is taken as a power law. Outside their range there is no number,
+    only a note. The error includes that of the interpolation, and so needs three cutoffs or more.
+
+    Args:
+        shifts: The rows of ``omission_shifts`` at several cutoffs, with a column ``cutoff``.
+        coefficients: That of every missing operator.
+        threshold: A shift, in units of σ.
     """
     rows = [
         {"missing": name, "coefficient": coefficients[name], "threshold": threshold}
@@ -43,15 +47,17 @@ def safe_cutoffs(
 
 
 def _first_crossing(curve: pd.DataFrame, threshold: float) -> dict[str, float | str]:
-    is_safe = (curve.significance < threshold).to_numpy()
-    if is_safe.all():
-        return {"note": f"safe up to {curve.cutoff.iloc[-1]:g}, the highest cutoff tried"}
-    first = int(np.argmin(is_safe))
+    is_below = (curve.significance < threshold).to_numpy()
+    if is_below.all():
+        return {
+            "note": f"below the threshold up to {curve.cutoff.iloc[-1]:g}, the highest cutoff tried"
+        }
+    first = int(np.argmin(is_below))
     above = curve.iloc[first]
     if np.isnan(above.significance):
         return {"note": f"A is too noisy at {above.cutoff:g} to give σ; add realizations"}
     if first == 0:
-        note = f"unsafe already at {above.cutoff:g}, the lowest cutoff tried"
+        note = f"above the threshold already at {above.cutoff:g}, the lowest cutoff tried"
         return {"operator": above.operator, "note": note}
     pair = curve.iloc[first - 1 : first + 1]
     logs = np.log(pair[["significance", "cutoff", "epsilon"]].to_numpy(float))

@@ -3,6 +3,7 @@
 After Schmidt (2025), sections 2 to 4. Start with ``ForwardModel``.
 """
 
+from fieldshift.inference.fisher import solve_map
 from fieldshift.posterior.ascent import NoMaximum
 from fieldshift.posterior.fit import Fit, fit_coefficients, fit_physical, maximize
 from fieldshift.posterior.forward import ForwardModel, NotSingleValued
@@ -15,7 +16,7 @@ from fieldshift.posterior.parameters import (
     physical_parameters,
     spectrum_fisher,
 )
-from fieldshift.posterior.relations import LeadingOrder, linear_map, solve_map
+from fieldshift.posterior.relations import LeadingOrder, linear_map
 
 __all__ = [
     "Fit",

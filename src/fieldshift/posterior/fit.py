@@ -6,15 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fieldshift.errors import InputError
+from fieldshift.forward.eulerian import TIED
 from fieldshift.posterior.ascent import Ascent, NoMaximum
 from fieldshift.posterior.forward import Coefficients
 from fieldshift.posterior.marginal import Posterior
-from fieldshift.posterior.parameters import (
-    TIED,
-    Parameters,
-    free_coefficients,
-    physical_parameters,
-)
+from fieldshift.posterior.parameters import Parameters, free_coefficients, physical_parameters
 from fieldshift.posterior.relations import linear_map
 
 __all__ = ["Fit", "fit_coefficients", "fit_physical", "maximize"]
@@ -62,13 +58,19 @@ class Fit:
 def fit_coefficients(
     posterior: Posterior, names: Sequence[str], *, fixed: Coefficients | None = None
 ) -> Fit:
-    """Fit the named operators' coefficients, starting from the linear model of Eq. 3.8."""
+    """Fit some coefficients, starting from the linear model of Eq. 3.8.
+
+    Args:
+        posterior: Of one field.
+        names: The operators whose coefficients vary.
+        fixed: The coefficients of the others, which are 0 by default, or 1 for ``delta``.
+    """
     start = linear_map(posterior.model, posterior.galaxies) if "delta" in names else {}
     return maximize(posterior, free_coefficients(names, {**start, **(fixed or {})}))
 
 
 def fit_physical(posterior: Posterior, operators: Sequence[str] | None = None) -> Fit:
-    """Fit α and the biases, for these of the model's operators: by default all of them."""
+    """Fit α and the biases, for the named ``operators`` of the model: by default all of them."""
     model = posterior.model
     operators = list(model.operators if operators is None else operators)
     model.require(operators)
@@ -78,9 +80,11 @@ def fit_physical(posterior: Posterior, operators: Sequence[str] | None = None) -
 
 
 def maximize(posteriors: Posterior | Sequence[Posterior], parameters: Parameters) -> Fit:
-    """The maximum for one field, or the joint one of independent fields: the MAP of their mean.
+    """The maximum of a posterior. Raises ``NotSingleValued`` or ``NoMaximum`` if there is none.
 
-    Raises ``NotSingleValued`` or ``NoMaximum`` where there is no estimate.
+    Args:
+        posteriors: That of one field, or those of independent fields for their joint maximum.
+        parameters: What varies, and where it starts.
     """
     given = [posteriors] if isinstance(posteriors, Posterior) else posteriors
     fields = [posterior.with_field(posterior.galaxies) for posterior in given]
@@ -129,9 +133,10 @@ def _ascend(fields: Sequence[Posterior], parameters: Parameters, difference: flo
     ascent.climb(rough, APPROACH)
     for posterior in fields:
         posterior.tolerance /= LOOSER
-    ascent.slope = exact(ascent.point)
+    ascent.gradient = exact(ascent.point)
     for _ in range(MOST_ROUNDS):
         ascent.climb(exact, difference / 3)
-        if ascent.measure(exact) and ascent.distance < difference:
+        is_positive = ascent.adopt(ascent.differences(exact, ascent.gradient))
+        if is_positive and ascent.distance < difference:
             return ascent
     raise NoMaximum("the posterior is flat in some direction")

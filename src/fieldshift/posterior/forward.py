@@ -7,16 +7,16 @@ import numpy as np
 from fieldshift.errors import InputError
 from fieldshift.forward.terms import Terms
 from fieldshift.inference import PowerSpectrum
+from fieldshift.inference.limits import least_precision, require_mockable
 from fieldshift.inference.subtraction import Subtract, counterterms, subtracted
 from fieldshift.lattice import Lattice
 from fieldshift.operators import Expression, delta
 
-__all__ = ["BiasedModel", "Coefficients", "ForwardModel", "NotSingleValued", "require_supported"]
+__all__ = ["BiasedModel", "Coefficients", "ForwardModel", "NotSingleValued"]
 
 Coefficients = Mapping[str, float]
 """b_O by operator. ``delta`` is b1, and is 1 unless it is given; the others are 0."""
 
-HIGHEST_ORDER = 3
 MOST_ITERATIONS = 150
 PATIENCE = 12
 """Iterations without a smaller change, after which the iteration counts as diverging."""
@@ -33,19 +33,14 @@ class NotSingleValued(InputError):
         )
 
 
-def require_supported(operators: Mapping[str, Expression]) -> None:
-    for name, each in operators.items():
-        if each.order > HIGHEST_ORDER:
-            raise InputError(f"'{name}' is of order {each.order}, but mocks stop at third order")
-        if each.order == 1 and any(atom.filter.derivatives % 2 for atom in each.atoms):
-            raise InputError(f"the first-order operator '{name}' has an odd number of derivatives")
-
-
 class ForwardModel:
     """Operators through third order on a lattice, for any coefficients.
 
-    ``delta`` is always one of them. ``power`` is the prior of the linear field, and fixes the
-    counterterms of the cubic operators in ``subtract``.
+    Args:
+        lattice: The box, the cutoff and the ranks.
+        operators: By name. ``delta`` is always one of them.
+        power: The prior of the linear field.
+        subtract: The cubic operators whose Gaussian contractions are removed, at ``power``.
     """
 
     def __init__(
@@ -60,8 +55,9 @@ class ForwardModel:
         self.lattice, self.power = lattice, power
         self.operators = {"delta": delta, **operators}
         self.orders = {name: each.order for name, each in self.operators.items()}
-        require_supported(self.operators)
-        is_subtracted = dict(zip(self.operators, subtracted(self.operators, subtract), strict=True))
+        require_mockable(self.operators)
+        self.subtracted = subtracted(self.operators, subtract)
+        self.require_precision({})
 
         self.amplitude = lattice.radial(lambda k: np.sqrt(power(k) / lattice.volume))
         """√⟨|δ_k|²⟩ at each mode."""
@@ -73,12 +69,16 @@ class ForwardModel:
         """What each first-order operator multiplies δ_k by."""
         self.terms: dict[int, Terms] = {}
         for order in sorted(set(self.orders.values()) - {1}):
-            group = {name: self.operators[name] for name in self.of_order(order)}
-            chosen = [name for name in group if is_subtracted[name]]
+            group, chosen = self.group(order)
             self.terms[order] = Terms(lattice, group, counterterms(lattice, group, power, chosen))
 
     def of_order(self, order: int) -> list[str]:
         return [name for name, its_order in self.orders.items() if its_order == order]
+
+    def group(self, order: int) -> tuple[dict[str, Expression], list[str]]:
+        """The operators of one order, and the names of those among them that are subtracted."""
+        group = {name: self.operators[name] for name in self.of_order(order)}
+        return group, [name for name in self.subtracted if name in group]
 
     def below(self, order: int, coefficients: Coefficients) -> dict[str, float]:
         """The coefficients of lower orders alone. b1 always stays."""
@@ -90,18 +90,39 @@ class ForwardModel:
             if name not in self.operators:
                 raise InputError(f"'{name}' is not in the model of {', '.join(self.operators)}")
 
+    def require_precision(self, coefficients: Coefficients) -> None:
+        """Raise if the lattice's rounding would lose part of a mock with these coefficients."""
+        needed = least_precision(
+            self.operators,
+            self.power,
+            self.lattice.cutoff,
+            coefficients=coefficients,
+            resolution=1e-6,
+        )
+        if needed == "double" and self.lattice.dtype == np.complex64:
+            raise InputError(
+                "these fields, or their nonlinear terms, are too small or too large for single "
+                'precision; give the lattice precision="double"'
+            )
+
     def linear_field(self, seed: int, realization: int = 0) -> np.ndarray:
         """A draw of δ: the same one as in an ``operators`` study with this seed."""
         return self.amplitude * self.lattice.white_noise(seed, realization)
 
     def __call__(self, linear: np.ndarray, coefficients: Coefficients) -> np.ndarray:
-        """The galaxy field's modes below the cutoff."""
+        """The galaxy field's modes below the cutoff, from those of δ and b_O by operator."""
         return self.at(coefficients).pair(linear)[0]
 
     def inverse(
         self, galaxies: np.ndarray, coefficients: Coefficients, *, order: int | None = None
     ) -> np.ndarray:
-        """The linear field that gives ``galaxies``: converged, or through the given order."""
+        """The modes of the linear field that gives ``galaxies``.
+
+        Args:
+            galaxies: The modes of δ_g.
+            coefficients: b_O by operator.
+            order: 1, 2 or 3 for the series through that order; by default it is converged.
+        """
         bound = self.at(coefficients)
         return bound.inverse(galaxies) if order is None else bound.series_inverse(galaxies, order)
 
@@ -153,13 +174,13 @@ class BiasedModel:
         """N[δ]."""
         return self.reciprocal * sum(b @ terms.values(linear) for terms, b in self.active)
 
-    def coupling(self, linear: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def jvp(self, linear: np.ndarray, right: np.ndarray) -> np.ndarray:
         """M·right, with M = ∂N/∂δ."""
         return self.reciprocal * sum(b @ terms.jvp(linear, right) for terms, b in self.active)
 
     def series_inverse(self, galaxies: np.ndarray, order: int) -> np.ndarray:
         """δ̂⁽¹⁾ + … + δ̂⁽ᵒʳᵈᵉʳ⁾ of Eqs. 2.10–2.14, each cut to Λ, with D(k) kept whole."""
-        if order not in range(1, HIGHEST_ORDER + 1):
+        if order not in (1, 2, 3):
             raise InputError(f"the order-by-order inverse has orders 1, 2 and 3, not {order}")
         first = self.reciprocal * galaxies
         higher = np.zeros_like(first)
@@ -179,7 +200,7 @@ class BiasedModel:
         self, linear: np.ndarray, source: np.ndarray, guess: np.ndarray | None = None
     ) -> np.ndarray:
         """(1 + M)⁻¹·source."""
-        return self._iterate(lambda right: self.coupling(linear, right), source, guess)
+        return self._iterate(lambda right: self.jvp(linear, right), source, guess)
 
     def solve_transposed(
         self, linear: np.ndarray, source: np.ndarray, guess: np.ndarray | None = None

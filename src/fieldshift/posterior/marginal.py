@@ -1,6 +1,6 @@
 """The zero-noise posterior, marginalized over the linear field (Schmidt 2025, Eq. 2.19)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from itertools import count
 from math import pi
@@ -18,11 +18,9 @@ from fieldshift.posterior.forward import (
     ForwardModel,
     NotSingleValued,
 )
+from fieldshift.quadrature import Spectrum
 
-__all__ = ["Posterior", "Spectrum"]
-
-Spectrum = Callable[[np.ndarray], np.ndarray]
-"""P in (Mpc/h)³ at k in h/Mpc."""
+__all__ = ["Posterior"]
 
 FIRST_PROBE_STREAM = 2
 """Stream 0 is the linear field, and stream 1 is the probe of A."""
@@ -31,11 +29,17 @@ FIRST_PROBE_STREAM = 2
 class Posterior:
     """ln 𝒫 = −½ Σ (|δ̂|²/P + ln 2πP) − ln det J of one noise-free galaxy field, with flat priors.
 
-    δ̂ is the inverse of the forward model, and J = ∂δ_g/∂δ there. Traces come from ``probes``
-    fields of random phases, which depend on ``seed`` and ``realization`` alone, so the result is
-    smooth in the coefficients. ``probes="dense"`` makes them exact, on small boxes.
+    δ̂ is the inverse of the forward model, and J = ∂δ_g/∂δ there. ``power`` in the methods replaces
+    the prior, as in section 3.5, and leaves the model as it is.
 
-    ``power`` in the methods replaces the prior, as in section 3.5. The model stays as it is.
+    Args:
+        model: The operators, the lattice and the prior.
+        galaxies: The modes of δ_g.
+        probes: How many fields of random phases estimate the traces. ``"dense"`` makes the traces
+            exact, on small boxes.
+        seed: Decides the probes, so that the result is smooth in the coefficients.
+        realization: Does so too.
+        tolerance: The relative error of the iterations; by default the least that they can reach.
     """
 
     def __init__(
@@ -85,7 +89,7 @@ class Posterior:
         if not biased.active:
             return diagonal, 0
         if self._basis is not None and terms is None:
-            columns = np.array([each + biased.coupling(linear, each) for each in self._basis])
+            columns = np.array([each + biased.jvp(linear, each) for each in self._basis])
             return diagonal + np.linalg.slogdet(self.lattice.gram(self._basis, columns))[1], 0
         sums = [self._series(biased, linear, probe, terms) for probe in range(self.probe_count)]
         if self.is_dense or len(sums) == 1:
@@ -114,8 +118,8 @@ class Posterior:
         source, trace = self._precision(power) * linear, 0.0
         # About a linear model, quadratic operators have no trace.
         for probe in probes if biased.active or wanted != {2} else ():
-            traces, slope = self._traces(biased, linear, probe, names)
-            trace, source = trace + traces / len(probes), source + slope / len(probes)
+            traces, log_det_gradient = self._traces(biased, linear, probe, names)
+            trace, source = trace + traces / len(probes), source + log_det_gradient / len(probes)
         adjoint = biased.solve_transposed(linear, source, self._last.get("adjoint"))
         self._last["adjoint"] = adjoint
         adjoint = biased.reciprocal * adjoint
@@ -178,17 +182,17 @@ class Posterior:
         left *= biased.reciprocal
         solved = self._last[probe] = biased.solve(linear, source, self._last.get(probe))
 
-        traces, slope = self._first_order(names, left, solved), np.zeros_like(linear)
+        traces, gradient = self._first_order(names, left, solved), np.zeros_like(linear)
         for terms in self._holding(names):
             right = solved - self._known(biased, terms) * source
             rest = self.lattice.gram(terms.jvp(linear, right), left)
             traces |= zip(terms.names, rest + terms.trace(linear) / biased.b1, strict=True)
         for terms, weights in biased.active:
-            slope += terms.hessian_product(
+            gradient += terms.hessian_product(
                 weights, linear, left, solved - self._known(biased, terms) * source
             )
-            slope += (2 / biased.b1 * weights @ terms.trace_kernels) * linear
-        return np.array([traces[name] for name in names]), slope
+            gradient += (2 / biased.b1 * weights @ terms.trace_kernels) * linear
+        return np.array([traces[name] for name in names]), gradient
 
     @staticmethod
     def _known(biased: BiasedModel, terms: Terms) -> np.ndarray | float:
@@ -214,7 +218,7 @@ class Posterior:
             summed -= float(self.lattice.gram(left * biased.reciprocal, leading))
             summed += weights @ operators.trace(linear) / biased.b1
         for power in count(1):
-            right = -biased.coupling(linear, right)
+            right = -biased.jvp(linear, right)
             summed -= float(self.lattice.gram(left, right)) / power
             whitened = right * self.model.whitening
             size = (self.lattice.gram(whitened, whitened) / self.lattice.mode_count) ** 0.5

@@ -14,6 +14,7 @@ from fieldshift.posterior.ascent import Ascent, NoMaximum
 from fieldshift.posterior.forward import Coefficients, ForwardModel
 from fieldshift.posterior.marginal import Posterior
 from fieldshift.posterior.parameters import Parameters
+from fieldshift.statistics import mean_and_error
 
 __all__ = ["MeasuredShift", "mean_curvature", "measure_shift"]
 
@@ -32,6 +33,13 @@ def mean_curvature(
 
     ⟨∂ ln 𝒫/∂b⟩ vanishes whenever b is the truth, so its derivative in b is minus that in the
     truth. The second is taken here: in a weak direction it has far less noise.
+
+    Args:
+        model: The operators and the lattice.
+        truth: The coefficients that make the mock.
+        names: The operators of the matrix's rows and columns.
+        seed: Decides the draw.
+        realization: Does so too.
     """
     truth, linear = {"delta": 1.0, **truth}, model.linear_field(seed, realization)
     mock = model.at(truth).mock(linear)
@@ -56,6 +64,7 @@ class MeasuredShift:
     error: np.ndarray
     sigma: np.ndarray
     """For one box, from the exact Fisher matrix of the model that is fitted."""
+    sigma_error: np.ndarray
 
 
 class _Pair:
@@ -88,16 +97,25 @@ def measure_shift(
 ) -> MeasuredShift:
     """How far the maximum of the mean posterior lies from the start of ``parameters``.
 
-    The mocks are made with ``truth``, which may hold operators that ``parameters`` lacks.
+    Args:
+        model: The operators and the lattice.
+        truth: The coefficients that make the mocks, which may hold more operators than are fitted.
+        parameters: Those of the analysis, starting at their true values.
+        realizations: How many pairs of mocks to draw, or their numbers.
+        seed: Decides the draws.
     """
+    model.require_precision(truth)
     numbers = range(realizations) if isinstance(realizations, int) else realizations
     pairs = [_Pair(model, truth, seed, number) for number in numbers]
     if len(pairs) < 2:
         raise InputError("a measured shift needs two or more realizations, for its error")
     scores = np.zeros((len(pairs), len(parameters.start)))
 
+    def each_score(point: np.ndarray) -> np.ndarray:
+        return np.array([pair.score(parameters, point) for pair in pairs])
+
     def mean_score(point: np.ndarray) -> np.ndarray:
-        scores[:] = [pair.score(parameters, point) for pair in pairs]
+        scores[:] = each_score(point)
         return scores.mean(axis=0)
 
     start = parameters.origin
@@ -107,23 +125,23 @@ def measure_shift(
     scale = parameters.scale(pairs[0].posteriors[0], start)
     ascent = Ascent(start, mean_score(start), scale, difference)
     try:
-        ascent.measure(lambda point: pairs[0].score(parameters, point), scores[0])
+        ascent.adopt(ascent.differences(lambda at: pairs[0].score(parameters, at), scores[0]))
         ascent.climb(mean_score, max(ARRIVAL * ascent.distance, rounding))
-        scatter = np.atleast_2d(np.cov(scores.T)) / len(pairs)
-        step = ascent.step
-        if not ascent.measure(mean_score):
+        last_step, curvatures = ascent.step, ascent.differences(each_score, scores)
+        if not ascent.adopt(curvatures.mean(axis=0)):
             raise NoMaximum("the mean posterior is flat in some direction")
     except NoMaximum as failure:
         raise NoMaximum(f"{failure}. Raise `box`, or lower the missing coefficients") from None
     true_values, true_slopes = parameters.report(start)
     values, slopes = parameters.report(ascent.point + ascent.step)
-    covariance = np.linalg.inv(ascent.curvature)
-    errors = slopes @ (covariance @ scatter @ covariance + np.outer(step, step)) @ slopes.T
-    true = np.array(list(true_values.values()))
+    true, covariance = np.array(list(true_values.values())), np.linalg.inv(ascent.curvature)
+    axes = true_slopes @ covariance
+    variance, variance_error = mean_and_error(np.einsum("ai,nij,aj->na", axes, curvatures, axes))
     return MeasuredShift(
         names=tuple(values),
         truth=true,
         shift=np.array(list(values.values())) - true,
-        error=np.sqrt(np.diag(errors)),
-        sigma=np.sqrt(np.diag(true_slopes @ covariance @ true_slopes.T)),
+        error=np.hypot(mean_and_error(scores @ covariance @ slopes.T)[1], slopes @ last_step),
+        sigma=np.sqrt(variance),
+        sigma_error=variance_error / (2 * np.sqrt(variance)),
     )

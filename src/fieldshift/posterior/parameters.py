@@ -9,12 +9,13 @@ from math import isclose
 import numpy as np
 
 from fieldshift.errors import InputError
+from fieldshift.forward.eulerian import TIED
 from fieldshift.lattice import Lattice
 from fieldshift.posterior.forward import Coefficients
-from fieldshift.posterior.marginal import Posterior, Spectrum
+from fieldshift.posterior.marginal import Posterior
+from fieldshift.quadrature import Spectrum
 
 __all__ = [
-    "TIED",
     "Parameters",
     "free_coefficients",
     "physical_coefficients",
@@ -23,14 +24,6 @@ __all__ = [
 ]
 
 Values = Mapping[str, float]
-
-TIED = {
-    "f2": ("delta", 1),
-    "f3": ("delta", 2),
-    "delta2_3": ("delta2", 1),
-    "g2_3": ("g2", 1),
-}
-"""Operators that gravity makes of a lower one, with the power of α between their coefficients."""
 
 BIASES = {"delta": "b1", "delta2": "b2", "g2": "bG2"}
 
@@ -129,7 +122,7 @@ class Parameters:
 
 
 def free_coefficients(names: Sequence[str], start: Coefficients) -> Parameters:
-    """The named operators' coefficients. All others stay at ``start``."""
+    """Vary the coefficients of the operators ``names`` from ``start``, where the others stay."""
     start = {"delta": 1.0, **start}
     return Parameters({n: start.get(n, 0) for n in names}, lambda values: {**start, **values})
 
@@ -138,7 +131,11 @@ def physical_parameters(orders: Mapping[str, int], start: Coefficients) -> Param
     """α = σ8/σ8_fiducial, and a bias for each operator in ``orders`` that is not ``TIED``.
 
     The variables are α and b̂ = α^m b (Eq. 3.13), which are the coefficients themselves. Gravity's
-    operators follow from Eq. 3.22. ``start`` must be of that form.
+    operators follow from Eq. 3.22.
+
+    Args:
+        orders: The order of each operator of the analysis, by name.
+        start: The coefficients to start from, which must obey Eq. 3.22.
     """
     if "f2" not in orders:
         raise InputError("α needs `f2` in the model: the displacement is what measures it")
@@ -174,7 +171,10 @@ def physical_parameters(orders: Mapping[str, int], start: Coefficients) -> Param
 def physical_coefficients(
     *, alpha: float = 1, b1: float = 1, b2: float = 0, bG2: float = 0, order: int = 2
 ) -> dict[str, float]:
-    """Those of b1 δ + b2 δ² + bG2 G2 of the evolved density, for a linear field α δ."""
+    """The coefficients that make b1 δ + b2 δ² + bG2 G2 of the evolved density.
+
+    ``alpha`` multiplies the linear field, and ``order`` is 2 or 3.
+    """
     scaled = {"delta": alpha * b1, "delta2": alpha**2 * b2, "g2": alpha**2 * bG2}
     by_gravity = {n: alpha**power * scaled[parent] for n, (parent, power) in TIED.items()}
     if order not in (2, 3):
@@ -185,7 +185,13 @@ def physical_coefficients(
 def spectrum_fisher(
     lattice: Lattice, spectrum: Callable[..., np.ndarray], **values: float
 ) -> np.ndarray:
-    """½ Σ ∂lnP/∂λ ∂lnP/∂λ′ of ``spectrum(k, **λ)``: the information at fixed bias (section 3.5)."""
+    """The information ½ Σ ∂lnP/∂λ ∂lnP/∂λ′ on a spectrum's parameters, at fixed bias (section 3.5).
+
+    Args:
+        lattice: Whose modes are summed.
+        spectrum: Gives P in (Mpc/h)³ as ``spectrum(k, **values)``.
+        values: The fiducial λ, in the order of the result's rows.
+    """
     slopes = _log_slopes(lattice, spectrum, values)
     return lattice.gram(slopes, slopes) / 2
 

@@ -16,9 +16,14 @@ def predict_shift(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Inferred minus true value of each reported parameter, and its σ.
 
-    The data are the coefficients of ``names`` at ``truth``, and their inverse covariance is
-    ``fisher``: the A of each order along the diagonal. The model is what ``parameters`` makes of
-    them, and the systematic is the part of the truth that it lacks.
+    The data are the true coefficients, the model is what ``parameters`` makes of them, and the
+    systematic is the part of the truth that it lacks.
+
+    Args:
+        fisher: The inverse covariance of the data: the A of each order along the diagonal.
+        names: The operators of its rows.
+        truth: Their true coefficients.
+        parameters: Those of the analysis, starting at their true values.
     """
     # A root of A, not its inverse: a missing operator may be a sum of kept ones.
     units = np.sqrt(np.diag(fisher))

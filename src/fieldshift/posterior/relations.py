@@ -1,20 +1,29 @@
 """Y, A and the MAP relation A b = Y between them (Schmidt 2025, sections 3.1 to 3.3)."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from fieldshift.errors import InputError
+from fieldshift.inference.fisher import solve_map
+from fieldshift.inference.realization import LatticeTerms
 from fieldshift.posterior.forward import Coefficients, ForwardModel
 from fieldshift.posterior.marginal import Posterior
 
-__all__ = ["LeadingOrder", "linear_map", "solve_map"]
+__all__ = ["LeadingOrder", "linear_map"]
 
 MOST_STEPS = 100
 
 
 class LeadingOrder:
-    """Y and A for all of a model's operators of one order, with lower orders at the truth."""
+    """Y and A for all of a model's operators of one order, with lower orders at the truth.
+
+    Args:
+        model: The operators and the lattice.
+        truth: The coefficients that make the mocks.
+        order: That of the operators in question, whose names are then in ``names``.
+    """
 
     def __init__(self, model: ForwardModel, truth: Coefficients, order: int) -> None:
         self.model, self.truth, self.order = model, dict(truth), order
@@ -23,7 +32,7 @@ class LeadingOrder:
             raise InputError(f"the model has no operator of order {order}")
         self.lower = model.below(order, truth)
         self._linear = model.at(model.below(2, self.lower))
-        self._loops: tuple[np.ndarray, np.ndarray] | None = None
+        model.require_precision(model.below(order + 1, truth))
 
     def y(self, galaxies: np.ndarray, *, seed: int = 1, realization: int = 0) -> np.ndarray:
         """Y of one field (Eqs. 3.16, 3.24): ∂ ln 𝒫/∂b_O, with this order's coefficients at 0."""
@@ -36,66 +45,51 @@ class LeadingOrder:
         The pair δ, −δ removes what is odd in δ. The rest of that part is Y of the same pair without
         this order's operators, which at second order is zero.
         """
+        return self.paired_ys(seed, realization, [self.truth])[0]
+
+    def paired_ys(self, seed: int, realization: int, truths: Sequence[Coefficients]) -> np.ndarray:
+        """``paired_y`` in the mocks of each of several truths, which share their lower orders."""
         linear = self.model.linear_field(seed, realization)
 
         def mean_y(*fields: np.ndarray) -> np.ndarray:
             return np.mean([self.y(f, seed=seed, realization=realization) for f in fields], axis=0)
 
-        y = mean_y(*self.model.at(self.truth).pair(linear))
+        ys = np.array([mean_y(*self.model.at(truth).pair(linear)) for truth in truths])
         if self.order == 2:
-            return y
-        control = self.model.at(self.lower)
-        return y - mean_y(control.mock(linear), control.mock(-linear))
+            return ys
+        lower = self.model.at(self.lower)
+        return ys - mean_y(lower.mock(linear), lower.mock(-linear))
 
     def paired_linear_map(self, seed: int, realization: int, names: Sequence[str]) -> np.ndarray:
         """The MAP of first-order coefficients from the pair δ, −δ, less b1's cosmic variance."""
         model, linear = self.model, self.model.linear_field(seed, realization)
-        squares = np.abs([*model.at(self.truth).pair(linear), linear]) ** 2 * model.whitening**2
+        squares = np.abs([*model.at(self.truth).pair(linear), linear] * model.whitening) ** 2
         ratio = (squares[0] + squares[1]) / 2 - self._linear.b1**2 * (squares[2] - 1)
         return _linear_map(model, ratio, names, self._linear.b1)
 
     def fisher(self, seed: int, realization: int) -> np.ndarray:
-        """(2, operators, operators): one draw's data term of A, and its whole A.
+        """(2, operators, operators): one draw's data term of A, and its whole A."""
+        return self._terms.draw(seed, realization).cumsum(axis=0)
 
-        A is the variance of Y in a Gaussian field, where Y is a Hermite polynomial of degree m + 1
-        in δ/√P. So A = ⟨∇Y·∇Y′⟩/(m + 1), which needs no probe and is positive in every draw. In
-        A's weak directions, where its two terms nearly cancel, it has far less noise than they do.
-        """
-        model, gram, reciprocal = self.model, self.model.lattice.gram, self._linear.reciprocal
-        if self.order == 1:
-            filters = reciprocal * np.array([model.filters[name] for name in self.names])
-            return np.multiply.outer([1, 2], gram(filters, filters))
-        terms, linear = model.terms[self.order], model.linear_field(seed, realization)
-        kernels, responses = self._loop_sums()
-        values = terms.values(linear) * (reciprocal * model.whitening)
-        pulled = terms.each_vjp(linear, reciprocal * model.whitening**2 * linear)
-        slopes = values + model.amplitude * (pulled - 2 * kernels * linear)
-        # An unsubtracted operator gives Y a part of degree 2, which the first term counts half.
-        whole = gram(slopes, slopes) / (self.order + 1) + gram(responses, responses)
-        return np.array([gram(values, values), whole])
-
-    def _loop_sums(self) -> tuple[np.ndarray, np.ndarray]:
-        if self._loops is None:
-            terms, linear = self.model.terms[self.order], self._linear
-            if set(self.model.below(2, self.lower)) <= {"delta"}:
-                kernels = terms.trace_kernels / linear.b1
-            else:
-                kernels = terms.weighted_trace_kernels(linear.reciprocal)
-            self._loops = kernels, linear.reciprocal * terms.responses(self.model.amplitude**2)
-        return self._loops
-
-
-def solve_map(fisher: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """b = A⁻¹Y (Eqs. 3.19, 3.23), over any leading axes."""
-    return np.linalg.solve(fisher, y[..., None])[..., 0]
+    @cached_property
+    def _terms(self) -> LatticeTerms:
+        model, reciprocal = self.model, self._linear.reciprocal
+        group, chosen = model.group(self.order)
+        return LatticeTerms(
+            model.lattice, group, model.power, subtract=chosen, reciprocal=reciprocal
+        )
 
 
 def linear_map(
     model: ForwardModel, galaxies: np.ndarray, names: Sequence[str] = ("delta",), *, b1: float = 1
 ) -> dict[str, float]:
-    """The MAP of a linear model's coefficients. ``b1`` counts only if ``delta`` is not fitted.
+    """The MAP of a linear model: Eq. 3.8 for b1 alone, and Eq. 3.10 to leading order in b_∇²δ k².
 
-    For b1 alone this is Eq. 3.8. Eq. 3.10 is its leading order in b_∇²δ k².
+    Args:
+        model: Holds the first-order operators and the prior.
+        galaxies: The modes of δ_g.
+        names: The operators whose coefficients are fitted.
+        b1: The linear bias, if ``delta`` is not among them.
     """
     values = _linear_map(model, np.abs(galaxies * model.whitening) ** 2, names, b1)
     return dict(zip(names, values.tolist(), strict=True))

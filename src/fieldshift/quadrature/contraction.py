@@ -6,9 +6,8 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from fieldshift.operators import Expression
-from fieldshift.quadrature.integrals import Spectrum
 from fieldshift.quadrature.kernels import Kernels
-from fieldshift.quadrature.rules import radial_rule
+from fieldshift.quadrature.rules import Spectrum, radial_rule
 
 __all__ = ["linear_response"]
 
@@ -20,8 +19,14 @@ ANGLES = 16
 def linear_response(expressions: Sequence[Expression], power: Spectrum, cutoff: float) -> Spectrum:
     """f(k) = 3∫ S(k, p, −p) P(p), such that O − f(k)δ(k) has no contraction within itself.
 
-    The function returned gives (operators, wavenumbers), and zero unless an operator is cubic: a
-    quadratic one contracts only to k = 0.
+    Args:
+        expressions: Scalar operators. f is zero unless one is cubic, because a quadratic one
+            contracts only to k = 0.
+        power: The linear spectrum.
+        cutoff: Λ in h/Mpc.
+
+    Returns:
+        A function of k that gives an array of shape (operators, wavenumbers).
     """
     cubic = [number for number, expression in enumerate(expressions) if expression.order == 3]
     nodes = chebyshev.chebpts1(WAVENUMBERS)

@@ -9,7 +9,7 @@ t_j = S(all legs but p_j) / P(p_j):
 Averaging over j and l costs little, and makes the sum of the two positive at every point.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import factorial
 
 import numpy as np
@@ -17,11 +17,9 @@ import numpy as np
 from fieldshift.errors import InputError
 from fieldshift.operators import Expression
 from fieldshift.quadrature.kernels import Kernels, is_isotropic
-from fieldshift.quadrature.rules import closed_polygons, lattice_points, randomized
+from fieldshift.quadrature.rules import Spectrum, closed_polygons, lattice_points, randomized
 
 __all__ = ["connected_terms"]
-
-Spectrum = Callable[[np.ndarray], np.ndarray]
 
 # Points evaluated together, so that the kernels' shared parts stay in cache.
 BATCH = 8192
@@ -35,10 +33,21 @@ def connected_terms(
     noise: float = 0,
     points: int,
     rng: np.random.Generator,
+    dtype: type = float,
 ) -> np.ndarray:
-    """(2, operators, operators): one unbiased estimate of the data and Jacobian terms, at b1 = 1.
+    """One unbiased estimate of the data and Jacobian terms of A per unit volume, at b1 = 1.
 
-    ``noise`` is the shot noise over b1², in (Mpc/h)³.
+    Args:
+        expressions: Scalar operators of one order.
+        power: The linear spectrum.
+        cutoff: Λ in h/Mpc.
+        noise: The shot noise over b1², in (Mpc/h)³.
+        points: The least number of points of the rule.
+        rng: Gives the rule's random shift.
+        dtype: That of the kernels. The sums are in double precision.
+
+    Returns:
+        An array of shape (2, operators, operators).
     """
     if not all(map(is_isotropic, expressions)):
         raise InputError("quadrature needs operators that no rotation changes; use the lattice")
@@ -51,7 +60,7 @@ def connected_terms(
         momenta, weight = closed_polygons(unit[:, start : start + BATCH], order, cutoff)
         spectra = power(np.linalg.norm(momenta, axis=1))
         root_weight = np.sqrt(weight * np.prod(spectra**2 / (spectra + noise), axis=0))
-        kernels, summed = Kernels(momenta, np.float32), 0.0
+        kernels, summed = Kernels(momenta, dtype), 0.0
         for out in legs:
             others = tuple(leg for leg in legs if leg != out)
             t = kernels(expressions, others) * (root_weight / spectra[out])

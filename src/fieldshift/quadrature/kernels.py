@@ -1,6 +1,6 @@
 """The kernel S(p1…pm) of an expression, in O(k) = ∫ S δ(p1)…δ(pm) (Schmidt 2025, Eq. 1.6)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import combinations
 from math import factorial
@@ -10,9 +10,13 @@ import numpy as np
 from fieldshift.operators.expression import Atom, Expression
 from fieldshift.operators.horner import ONE, Operand, factorized
 
-__all__ = ["Kernels", "dependent_operators", "is_isotropic"]
+__all__ = ["Kernels", "dependent_operators", "is_isotropic", "kernel_size"]
 
 Legs = tuple[int, ...]
+
+DEPENDENT = 1e-4
+"""Operators count as dependent if a sum of them is this small, relative to its terms. A holds the
+square of that, and its weak directions lose several digits more."""
 
 
 class Kernels:
@@ -91,29 +95,52 @@ def _is_odd(operand: Operand | str) -> bool:
     return isinstance(operand, Expression) and sum(map(_is_odd, operand.terms[0][0])) % 2 == 1
 
 
+def _generic_kernels(order: int, cutoff: float, count: int = 32) -> Kernels:
+    return Kernels(_generic_momenta(order, count) * cutoff)
+
+
 def _generic_momenta(order: int, count: int) -> np.ndarray:
-    return np.random.default_rng(0).normal(scale=0.3, size=(order, 3, count))
+    """Momenta whose lengths, and that of their sum, are about 1 or less."""
+    momenta = np.random.default_rng(0).normal(size=(order + 1, 3, count))
+    momenta -= momenta.mean(axis=0)
+    lengths = np.linalg.norm(momenta, axis=1).max(axis=0)
+    return momenta[1:] / lengths * np.linspace(0.5, 1, count)
 
 
-def _largest_term(kernels: Kernels, expression: Expression) -> float:
-    """The scale of the kernel's rounding errors."""
+@cache
+def kernel_size(expression: Expression, cutoff: float) -> float:
+    """The largest of the kernel's terms at momenta near the cutoff, which sets its rounding."""
+    kernels = _generic_kernels(expression.order, cutoff)
     return float(np.abs(kernels(Expression([term]) for term in expression.terms)).max())
 
 
-def dependent_operators(operators: Mapping[str, Expression]) -> list[str]:
-    """The names in any sum of these operators, all of one order, that is zero for every field."""
+def dependent_operators(
+    operators: Mapping[str, Expression],
+    cutoffs: Sequence[float] = (0.2,),
+    *,
+    within: float = DEPENDENT,
+) -> list[str]:
+    """The names in any sum of these operators that is zero, or nearly so, for every field.
+
+    Args:
+        operators: All of one order.
+        cutoffs: In h/Mpc. They matter where operators differ by higher derivatives.
+        within: How small a sum must be, relative to its terms.
+    """
     expressions = list(operators.values())
-    kernels = Kernels(_generic_momenta(expressions[0].order, 32 + 4 * len(expressions)))
-    scales = np.array([_largest_term(kernels, expression) for expression in expressions])
-    mixtures, sizes, _ = np.linalg.svd(kernels(expressions) / scales[:, None])
-    involved = np.abs(mixtures[:, sizes < 1e-9]).sum(axis=1) > 1e-6
-    return [name for name, is_involved in zip(operators, involved, strict=True) if is_involved]
+    count, share = 64 + 4 * len(expressions), np.zeros(len(expressions))
+    for cutoff in {min(cutoffs), max(cutoffs)}:
+        kernels = _generic_kernels(expressions[0].order, cutoff, count)(expressions)
+        scales = np.array([kernel_size(expression, cutoff) for expression in expressions])
+        mixtures, sizes, _ = np.linalg.svd(kernels / (scales[:, None] + 1e-300) / count**0.5)
+        share += np.abs(mixtures[:, sizes < within]).sum(axis=1)
+    return [name for name, its_share in zip(operators, share, strict=True) if its_share > 1e-3]
 
 
+@cache
 def is_isotropic(expression: Expression) -> bool:
     """Whether the expression is a scalar, as all that is written in index notation is."""
     momenta = _generic_momenta(expression.order, 8)
     mirror = np.eye(3) - np.outer([1, 2, 3], [1, 2, 3]) / 7
-    plain, mirrored = Kernels(momenta), Kernels(mirror @ momenta)
-    difference = np.abs(plain([expression]) - mirrored([expression])).max()
-    return bool(difference < 1e-9 * _largest_term(plain, expression))
+    difference = Kernels(momenta)([expression]) - Kernels(mirror @ momenta)([expression])
+    return bool(np.abs(difference).max() < 1e-9 * kernel_size(expression, 1))

@@ -1,12 +1,16 @@
 """Points and weights: Gauss rules in |k|, and lattice rules for closed polygons of momenta."""
 
+from collections.abc import Callable
 from functools import cache
 from itertools import count
 from math import factorial, pi
 
 import numpy as np
 
-__all__ = ["closed_polygons", "lattice_points", "radial_rule", "randomized"]
+__all__ = ["Spectrum", "closed_polygons", "lattice_points", "radial_rule", "randomized"]
+
+Spectrum = Callable[[np.ndarray], np.ndarray]
+"""A function of |k| in h/Mpc, such as P in (Mpc/h)³."""
 
 # How strongly points crowd towards soft legs, where P peaks and displacements are large.
 CROWDING = 2.0

@@ -125,10 +125,10 @@ class FieldSettings(SpectrumSettings):
             raise InputError(f"{key}: {error}") from None
 
     def require_independent(self, kept: dict[str, Expression]) -> None:
-        if dependent := dependent_operators(kept):
+        if dependent := dependent_operators(kept, self.cutoffs):
             raise InputError(
-                f"kept: {', '.join(dependent)} are linearly dependent, so no data can tell their "
-                "coefficients apart; drop one of them"
+                f"kept: {', '.join(dependent)} are linearly dependent, or within 1e-4 of it, so "
+                "their coefficients cannot be told apart; drop one, or keep their difference"
             )
 
     def inputs(self, cutoff: float, names: Iterable[str]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a job makes from ``FieldStudy.inputs``."""
+"""What a job makes from ``FieldSettings.inputs``."""
 
 from collections.abc import Mapping
 from typing import Any

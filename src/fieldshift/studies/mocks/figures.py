@@ -1,4 +1,4 @@
-"""The figures of a ``mocks`` study."""
+"""The figures of a ``mocks`` study. ``setup`` is the sentence that ends each caption."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ __all__ = ["fits_plot", "recovered_plot", "sweep_plot"]
 MOST_COLUMNS = 3
 
 
-def recovered_plot(recovered: pd.DataFrame) -> Plot:
+def recovered_plot(recovered: pd.DataFrame, setup: str) -> Plot:
     """Each coefficient in a panel of its own, since their units and sizes differ."""
     figure, panels = _panels(recovered, "operator", height=2.1)
     for axes, rows in panels:
@@ -23,16 +23,19 @@ def recovered_plot(recovered: pd.DataFrame) -> Plot:
         axes.axhline(rows.truth.iloc[0], color=GREY, linestyle="--", linewidth=1, label="truth")
         axes.hlines(rows.expected, places - 0.3, places + 0.3, COLOURS[1], label="predicted by A")
         axes.errorbar(places, rows.value, rows.error, fmt="o", capsize=3, label="from the mocks")
+        if rows.control.notna().all():
+            points = places + 0.12, rows.control, rows.control_error
+            axes.errorbar(*points, fmt="s", color=GREY, capsize=3, label="with nothing missing")
         axes.set_xticks(places, [f"{cutoff:g}" for cutoff in rows.cutoff])
         axes.set(xlim=(-0.6, len(rows) - 0.4), xlabel="cutoff Λ [h/Mpc]")
         axes.margins(y=0.15)
     _legend(figure)
     figure.supylabel("coefficient", size="medium")
     caption = "The mean inferred coefficient with its numerical error, beside what A predicts."
-    return Plot("recovered", "What the analysis infers", caption, figure)
+    return Plot("recovered", "What the analysis infers", f"{caption} {setup}", figure)
 
 
-def sweep_plot(sweep: pd.DataFrame) -> Plot:
+def sweep_plot(sweep: pd.DataFrame, setup: str) -> Plot:
     figure, panels = _panels(sweep, "operator", height=2.7, sharex=True)
     for axes, rows in panels:
         for number, (cutoff, curve) in enumerate(rows.groupby("cutoff")):
@@ -51,10 +54,10 @@ def sweep_plot(sweep: pd.DataFrame) -> Plot:
         "The leading-order estimate A⁻¹Y as the field's amplitude grows. Every point uses the same "
         "draws, so their errors move together."
     )
-    return Plot("sweep", "Where leading order ends", caption, figure)
+    return Plot("sweep", "Where leading order ends", f"{caption} {setup}", figure)
 
 
-def fits_plot(fits: pd.DataFrame) -> Plot:
+def fits_plot(fits: pd.DataFrame, setup: str) -> Plot:
     figure, panels = _panels(fits.dropna(subset="value"), "parameter", height=2.4)
     for axes, rows in panels:
         pulls = (rows.value - rows.truth) / rows.sigma
@@ -67,7 +70,7 @@ def fits_plot(fits: pd.DataFrame) -> Plot:
     _legend(figure)
     figure.supylabel("density", size="medium")
     caption = "Each fit's distance from the truth, in the σ that the fit itself quotes."
-    return Plot("fits", "Are the quoted errors right?", caption, figure)
+    return Plot("fits", "Are the quoted errors right?", f"{caption} {setup}", figure)
 
 
 def _panels(
@@ -88,4 +91,4 @@ def _panels(
 
 def _legend(figure: Figure) -> None:
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=3)
+    figure.legend(handles, labels, loc="outside upper center", ncols=2)

@@ -6,11 +6,12 @@ import pandas as pd
 
 from fieldshift.campaign.job import Record
 from fieldshift.report.content import Section, Table
-from fieldshift.studies.mocks.claims import ERRORS, NEXT_ORDER
+from fieldshift.studies.captions import measured, setup, symbol, with_symbols
 from fieldshift.studies.mocks.figures import fits_plot, recovered_plot, sweep_plot
-from fieldshift.studies.mocks.study import MocksStudy
+from fieldshift.studies.mocks.relations import ERRORS, NEXT_ORDER
+from fieldshift.studies.mocks.settings import MocksSettings
 
-__all__ = ["section"]
+__all__ = ["section", "shown"]
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -23,32 +24,27 @@ ENSEMBLE = 10
 SHOWN = {
     "alpha": (
         "The shift in σ8",
-        "Inferred minus true, with alpha = σ8 over its fiducial value. Quote the shift, which is "
+        "Inferred minus true, with α = σ8 over its fiducial value. Quote the shift, which is "
         "measured with the exact posterior in paired mocks. The prediction is DALI's, with the "
         "leading-order A as the inverse covariance.",
-        "cutoff parameter truth shift error predicted predicted_error sigma shift_over_sigma",
+        "cutoff parameter truth shift error predicted predicted_error sigma sigma_error",
     ),
     "recovered": (
         "Recovered coefficients",
-        "The MAP relation on the mean of the mocks. Expected is the truth plus the shift that A "
-        "predicts. The σ of one box is of leading order in ε.",
-        "cutoff operator value error truth expected sigma shift_over_sigma epsilon",
-    ),
-    "claims": (
-        "The paper's claims, measured",
-        f"Equations are those of Schmidt (2025). Values agree if they are within {ERRORS} errors "
-        f"plus {NEXT_ORDER:.0%} of the effect, which allows for the next order.",
-        "cutoff claim equation quantity measured error expected holds",
+        "The value is A⁻¹Y over the mocks, and A predicts the expected one. The control is the "
+        "value in the same mocks with nothing left out, and the shift is the value minus the "
+        "control. The σ of one box is of leading order in ε = ⟨δ²⟩.",
+        "cutoff operator value error truth expected control shift shift_error sigma sigma_error",
     ),
     "fit_summary": (
         "Full fits",
-        "The maxima of the exact posterior over the mocks. Sigma is the rms of the errors that "
+        "The maxima of the exact posterior over the mocks. σ is the rms of the errors that "
         "they quote, from their own curvature and the probes' noise.",
         "cutoff parameter mean error truth scatter sigma scatter_over_sigma fits failed",
     ),
     "directions": (
         "The posterior's mean curvature beside A",
-        "Along each eigenvector of A, weakest first. The ratio tends to 1 as ε goes to 0.",
+        "Along each eigenvector of A, weakest first.",
         "cutoff direction curvature leading_order ratio error epsilon",
     ),
     "y": (
@@ -57,32 +53,47 @@ SHOWN = {
         "cutoff operator y error expected difference_error without_jacobian",
     ),
 }
+HEADINGS = {
+    "cutoff": "Λ [h/Mpc]",
+    "y": "Y",
+    "sigma": "σ",
+    "sigma_error": "error of σ",
+    "scatter_over_sigma": "scatter/σ",
+    "epsilon": "ε",
+}
 
 
-def section(study: MocksStudy, tables: Tables, records: Mapping[str, Record]) -> Section:
+def section(study: MocksSettings, tables: Tables, records: Mapping[str, Record]) -> Section:
+    tables = {name: with_symbols(study, table) for name, table in tables.items()}
+    missing = ", ".join(symbol(name, study.define) for name in study.missing)
     answers = [
-        *_alpha(tables),
-        *_recovered(study, tables["recovered"]),
-        *_claims(tables),
+        *_alpha(tables, missing),
+        *_recovered(tables, missing),
         *_sweep(tables),
         *_curvature(tables),
         *_fits(tables),
     ]
-    names = [name for name in SHOWN if name in tables]
-    shown = []
-    for name in names:
-        title, caption, columns = SHOWN[name]
-        frame = tables[name][columns.split()]
-        if len(study.cutoffs) == 1:
-            frame = frame.drop(columns="cutoff")
-            caption += f" Λ = {study.cutoffs[0]:g} h/Mpc."
-        shown.append(Table(name, title, caption, frame, headline=name == names[0]))
-    plots = [sweep_plot(tables["sweep"])] if "sweep" in tables else []
+    result, ending = Section(answers), setup(study)
+    for name, (title, caption, columns) in SHOWN.items():
+        if name in tables:
+            frame = shown(study, tables[name][columns.split()])
+            result.tables.append(
+                Table(name, title, f"{caption} {ending}", frame, not result.tables)
+            )
+    if "sweep" in tables:
+        result.plots.append(sweep_plot(tables["sweep"], ending))
     if study.missing or len(study.cutoffs) > 1:
-        plots.append(recovered_plot(tables["recovered"]))
+        result.plots.append(recovered_plot(tables["recovered"], ending))
     if "fits" in tables and tables["fits"].value.notna().sum() >= ENSEMBLE * len(study.fitted):
-        plots.append(fits_plot(tables["fits"]))
-    return Section(answers, shown, plots)
+        result.plots.append(fits_plot(tables["fits"], ending))
+    return result
+
+
+def shown(study: MocksSettings, frame: pd.DataFrame) -> pd.DataFrame:
+    """A table with headings to read, and without a column that says nothing."""
+    idle = ["cutoff"] * (len(study.cutoffs) == 1) + ["control", "shift_error"] * (not study.missing)
+    frame = frame.drop(columns=idle, errors="ignore")
+    return frame.rename(columns=lambda name: HEADINGS.get(name, name.replace("_", " ")))
 
 
 def _by_cutoff(tables: Tables, name: str) -> Iterator[tuple[float, pd.DataFrame]]:
@@ -90,36 +101,34 @@ def _by_cutoff(tables: Tables, name: str) -> Iterator[tuple[float, pd.DataFrame]
         yield from tables[name].groupby("cutoff")
 
 
-def _measured(value: float, error: float, sign: str = "") -> str:
-    return f"{value:{sign}.3g}" + (f" ± {error:.2g}" if pd.notna(error) else "")
-
-
-def _alpha(tables: Tables) -> Iterator[str]:
+def _alpha(tables: Tables, missing: str) -> Iterator[str]:
     for cutoff, rows in _by_cutoff(tables, "alpha"):
-        row = rows.set_index("parameter").loc["alpha"]
+        row = rows.iloc[0]
         shift, error, predicted = 100 * row[["shift", "error", "predicted"]] / row["truth"]
         yield (
-            f"Leaving out {row['missing']} shifts σ8 by ({_measured(shift, error, '+')})%, or "
+            f"Leaving out {missing} shifts σ8 by ({measured(shift, error, '+')})%, or "
             f"{abs(row['shift_over_sigma']):.2g}σ in this box, at Λ = {cutoff:g} and "
             f"ε = {row['epsilon']:.2g}. Leading order predicts {predicted:+.3g}%."
         )
 
 
-def _recovered(study: MocksStudy, recovered: pd.DataFrame) -> Iterator[str]:
-    for cutoff, rows in recovered.groupby("cutoff"):
+def _recovered(tables: Tables, missing: str) -> Iterator[str]:
+    for cutoff, rows in _by_cutoff(tables, "recovered"):
         row = rows.loc[rows.shift_over_sigma.abs().idxmax()]
         where = f"At Λ = {cutoff:g} (ε = {row.epsilon:.2g})"
-        if study.missing:
+        if missing:
             found = (
-                f"{where}, leaving out {', '.join(study.missing)} shifts {row.operator} most: by "
-                f"{_measured(row.value - row.truth, row.error, '+')}, or "
+                f"{where}, leaving out {missing} shifts the coefficient of {row.operator} most: by "
+                f"{measured(row['shift'], row.shift_error, '+')}, or "
                 f"{abs(row.shift_over_sigma):.2g}σ at leading order, where A predicts "
-                f"{round(row.expected - row.truth, 10):+.3g}."
+                f"{round(row.expected - row.truth, 10):+.3g}. That does not count the "
+                f"{measured(row.control - row.truth, row.control_error, '+')} by which the same "
+                "mocks miss the truth with nothing left out."
             )
         else:
             found = (
-                f"{where}, with nothing left out, the coefficient farthest from the truth is "
-                f"{row.operator}: {_measured(row.value, row.error)} for {row.truth:g}."
+                f"{where}, with nothing left out, the coefficient farthest from the truth is that "
+                f"of {row.operator}: {measured(row.value, row.error)} for {row.truth:g}."
             )
         misses = (rows.value - rows.expected).abs()
         allowed = ERRORS * rows.difference_error + NEXT_ORDER * rows.expected.abs().max()
@@ -128,19 +137,11 @@ def _recovered(study: MocksStudy, recovered: pd.DataFrame) -> Iterator[str]:
         elif (misses <= allowed).all():
             yield f"{found} Every coefficient agrees with leading order."
         else:
-            worst = (misses / rows.sigma).idxmax()
+            worst = (misses / rows.sigma)[misses > allowed].idxmax()
             yield (
-                f"{found} Higher orders matter: {rows.operator[worst]} misses the prediction by "
-                f"{misses[worst]:.2g}, or {misses[worst] / rows.sigma[worst]:.2g}σ."
+                f"{found} The coefficient of {rows.operator[worst]} misses the leading-order "
+                f"prediction by {misses[worst]:.2g}, or {misses[worst] / rows.sigma[worst]:.2g}σ."
             )
-
-
-def _claims(tables: Tables) -> Iterator[str]:
-    if "claims" in tables:
-        claims = tables["claims"]
-        failed = "; ".join(claims.claim[~claims.holds].unique())
-        count = f"{claims.holds.sum()} of {len(claims)} measurements bear out the paper's claims."
-        yield f"{count} Not borne out: {failed}." if failed else count
 
 
 def _sweep(tables: Tables) -> Iterator[str]:
@@ -152,7 +153,9 @@ def _sweep(tables: Tables) -> Iterator[str]:
         parts = []
         if holds.any():
             last = drift.index[holds][-1]
-            parts.append(f"stays within {DRIFT:g}σ of leading order up to ε = {last:.2g}")
+            parts.append(
+                f"stays within {DRIFT:g}σ, plus its error, of leading order up to ε = {last:.2g}"
+            )
         for end in drift.index[~holds][:1]:
             beyond = "has no value" if pd.isna(drift[end]) else f"is {drift[end]:.2g}σ off"
             parts.append(f"{beyond} at ε = {end:.2g}")
@@ -163,7 +166,7 @@ def _curvature(tables: Tables) -> Iterator[str]:
     for cutoff, rows in _by_cutoff(tables, "directions"):
         row = rows.iloc[0]
         yield (
-            f"At Λ = {cutoff:g}, the exact posterior has {_measured(row.ratio, row.error)} times "
+            f"At Λ = {cutoff:g}, the exact posterior has {measured(row.ratio, row.error)} times "
             "A's information in A's weakest direction."
         )
 
@@ -177,12 +180,12 @@ def _fits(tables: Tables) -> Iterator[str]:
             scatter = f" They scatter by {' to '.join(ratios)} of their σ."
             yield (
                 f"At Λ = {cutoff:g}, over {fits} full fit{'s' * (fits > 1)}, {row.parameter} lies "
-                f"farthest from the truth: {_measured(row['mean'], row.error)} for "
+                f"farthest from the truth: {measured(row['mean'], row.error)} for "
                 f"{row.truth:.3g}, with σ = {row.sigma:.2g} in one box."
             ) + scatter * (fits >= ENSEMBLE)
         if failed:
             notes = tables["fits"].query("cutoff == @cutoff and note != ''").note
-            selected = ", so the others are no fair sample" if fits else ""
+            selected = ", so the others may be no fair sample" if fits else ""
             yield (
                 f"At Λ = {cutoff:g}, {failed} of {fits + failed} mocks gave no estimate{selected}: "
                 f"{notes.iloc[0]}."

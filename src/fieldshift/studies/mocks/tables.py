@@ -1,22 +1,15 @@
 """The tables of a ``mocks`` study. docs/mocks.md describes their columns."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from fieldshift.campaign.job import Record
-from fieldshift.statistics import jackknife
-from fieldshift.studies.mocks.claims import claims_frame
+from fieldshift.statistics import jackknife, mean_and_error
 from fieldshift.studies.mocks.relations import Relation
-
-if TYPE_CHECKING:
-    from fieldshift.studies.mocks.study import MocksStudy
+from fieldshift.studies.mocks.settings import MocksSettings, label
 
 __all__ = ["study_tables"]
 
@@ -27,7 +20,7 @@ JACKKNIFE_GROUPS = 8
 """Each costs a DALI forecast."""
 
 
-def study_tables(study: MocksStudy, records: Records) -> Frames:
+def study_tables(study: MocksSettings, records: Records) -> Frames:
     parts = defaultdict(list)
     for cutoff in study.cutoffs:
         for name, frame in _frames_at(study, records, cutoff).items():
@@ -36,25 +29,23 @@ def study_tables(study: MocksStudy, records: Records) -> Frames:
     return {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
 
 
-def _frames_at(study: MocksStudy, records: Records, cutoff: float) -> Frames:
-    relation = Relation(study, records, cutoff, study.order, study.kept)
+def _frames_at(study: MocksSettings, records: Records, cutoff: float) -> Frames:
+    relation = Relation(study, records, cutoff, study.analysis)
     frames = {"y": relation.y_frame(), "recovered": relation.recovered_frame()}
     if study.sweep:
-        record = records[study.label("sweep", cutoff)]
+        record = records[label("sweep", cutoff)]
         frames["sweep"] = _sweep(study, relation, record, frames["recovered"])
-    if study.claims:
-        frames["claims"] = claims_frame(study, records, cutoff)
     if study.curvatures:
-        frames |= _curvature(relation, records[study.label("curvature", cutoff)]["curvature"])
+        frames |= _curvature(relation, records[label("curvature", cutoff)]["curvature"])
     if study.alpha_pairs:
         frames["alpha"] = _alpha(study, records, cutoff).assign(epsilon=relation.epsilon)
     if study.fits:
-        frames |= _fits(study.fitted, records[study.label("fits", cutoff)])
+        frames |= _fits(study.fitted, records[label("fits", cutoff)])
     return frames
 
 
 def _sweep(
-    study: MocksStudy, relation: Relation, record: Record, recovered: pd.DataFrame
+    study: MocksSettings, relation: Relation, record: Record, recovered: pd.DataFrame
 ) -> pd.DataFrame:
     frames = []
     for growth, y in zip(study.growths, record["y"].swapaxes(0, 1), strict=True):
@@ -70,13 +61,14 @@ def _sweep(
             "expected": recovered["expected"],
             "sigma": recovered["sigma"] / factor ** (relation.order - 1),
             "note": f"no single inverse in {failed} of {len(y)} mocks" if failed else "",
+            "sigma_error": recovered["sigma_error"] / factor ** (relation.order - 1),
         }
         frames.append(pd.DataFrame(columns))
     return pd.concat(frames)
 
 
 def _curvature(relation: Relation, draws: np.ndarray) -> Frames:
-    curvature, error = jackknife(np.asarray, draws)
+    curvature, error = mean_and_error(draws)
     leading, names = relation.fisher.mean(axis=0), relation.kept
     entries = {
         "row": np.repeat(names, len(names)),
@@ -108,24 +100,21 @@ def _curvature(relation: Relation, draws: np.ndarray) -> Frames:
     return {"curvature": pd.DataFrame(entries), "directions": pd.DataFrame(directions)}
 
 
-def _alpha(study: MocksStudy, records: Records, cutoff: float) -> pd.DataFrame:
-    from fieldshift.posterior.prediction import predict_shift  # only this table needs DALI
+def _alpha(study: MocksSettings, records: Records, cutoff: float) -> pd.DataFrame:
+    # Only this table needs these, which are slow to import.
+    from scipy.linalg import block_diag
 
-    orders = sorted({study.operators[name].order for name in study.modelled})
-    relations = [Relation(study, records, cutoff, order) for order in orders]
-    names = [name for relation in relations for name in relation.names]
+    from fieldshift.posterior.prediction import predict_shift
 
-    def predict(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fisher = block_diag(*(relation.fisher[draws].mean(axis=0) for relation in relations))
-        return predict_shift(fisher, names, study.coefficients, study.physical)
+    names = [name for each in study.alpha_analyses for name in study.of_order(each.order)]
 
-    draws, groups = np.arange(study.realizations), min(study.realizations, JACKKNIFE_GROUPS)
-    predicted, predicted_sigma = predict(draws)
-    predicted_error = np.nan
-    if groups > 1:
-        left_out = [predict(draws[draws % groups != group])[0] for group in range(groups)]
-        predicted_error = np.sqrt((groups - 1) * np.var(left_out, axis=0))
-    measured = records[study.label("alpha_shift", cutoff)]
+    def predict(*blocks: np.ndarray) -> np.ndarray:
+        fisher = block_diag(*blocks)
+        return np.array(predict_shift(fisher, names, study.coefficients, study.physical))
+
+    draws = [records[label(each.name, cutoff)]["fisher"] for each in study.alpha_analyses]
+    (predicted, predicted_sigma), errors = jackknife(predict, *draws, groups=JACKKNIFE_GROUPS)
+    measured = records[label("alpha_shift", cutoff)]
     truth = study.physical.report(study.physical.origin)[0]
     return pd.DataFrame(
         {
@@ -137,9 +126,11 @@ def _alpha(study: MocksStudy, records: Records, cutoff: float) -> pd.DataFrame:
             "sigma": measured["sigma"],
             "shift_over_sigma": measured["shift"] / measured["sigma"],
             "predicted": predicted,
-            "predicted_error": predicted_error,
+            "predicted_error": errors[0],
             "predicted_sigma": predicted_sigma,
             "difference": measured["shift"] - predicted,
+            "sigma_error": measured["sigma_error"],
+            "predicted_sigma_error": errors[1],
         }
     )
 
@@ -167,5 +158,6 @@ def _fits(truth: Mapping[str, float], record: Record) -> Frames:
         }
     )
     summary["failed"] = count - summary["fits"]
+    summary["sigma_error"] = groups["variance"].sem() / (2 * summary["sigma"])
     summary.insert(5, "scatter_over_sigma", summary["scatter"] / summary["sigma"])
     return {"fits": fits, "fit_summary": summary.reset_index()}

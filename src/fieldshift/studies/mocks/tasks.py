@@ -11,7 +11,6 @@ from fieldshift.posterior import (
     NoMaximum,
     NotSingleValued,
     Posterior,
-    claims,
     fit_coefficients,
     fit_physical,
     mean_curvature,
@@ -20,24 +19,33 @@ from fieldshift.posterior import (
 )
 from fieldshift.studies.field_inputs import Inputs, lattice_of, operators_of, spectrum_of
 
-__all__ = ["alpha_shift", "curvature", "fits", "further_claims", "relation", "sweep"]
+__all__ = ["alpha_shift", "curvature", "fits", "model_of", "over_draws", "relation", "sweep"]
 
 
 def relation(inputs: Inputs, context: Context) -> Record:
-    """Y and A of every operator of one order."""
-    leading = LeadingOrder(_model(inputs, context), inputs["truth"], inputs["order"])
+    """Y and A of every operator of one order, and a control: Y with nothing ``missing``."""
+    model, truth, seed = model_of(inputs, context), inputs["truth"], inputs["seed"]
+    truths = {"": truth}
+    if inputs["missing"]:
+        truths["control_"] = truth | dict.fromkeys(inputs["missing"], 0)
+    analyses = {key: LeadingOrder(model, each, inputs["order"]) for key, each in truths.items()}
 
     def draw(number: int) -> dict:
-        data_term, fisher = leading.fisher(inputs["seed"], number)
-        matrices = {"data_term": data_term, "fisher": fisher, "epsilon": leading.model.epsilon}
-        return _estimates(leading, inputs, number) | matrices
+        data_term, fisher = analyses[""].fisher(seed, number)
+        row = {"data_term": data_term, "fisher": fisher, "epsilon": model.epsilon}
+        ys = analyses[""].paired_ys(seed, number, list(truths.values()))
+        for (key, analysis), y in zip(analyses.items(), ys, strict=True):
+            row[f"{key}y"] = y
+            if analysis.order == 1:
+                row[f"{key}map"] = analysis.paired_linear_map(seed, number, inputs["kept"])
+        return row
 
-    return _ensemble(draw, context)
+    return over_draws(draw, context)
 
 
 def sweep(inputs: Inputs, context: Context) -> Record:
     """Y with the field multiplied by each of ``factors``; NaN where the inverse has none."""
-    models = [_model(inputs, context, factor) for factor in inputs["factors"]]
+    models = [model_of(inputs, context, factor) for factor in inputs["factors"]]
     leading = [LeadingOrder(model, inputs["truth"], inputs["order"]) for model in models]
 
     def y(each: LeadingOrder, number: int) -> np.ndarray:
@@ -46,22 +54,22 @@ def sweep(inputs: Inputs, context: Context) -> Record:
         except NotSingleValued:
             return np.full(len(each.names), np.nan)
 
-    return _ensemble(lambda number: {"y": [y(each, number) for each in leading]}, context)
+    return over_draws(lambda number: {"y": [y(each, number) for each in leading]}, context)
 
 
 def curvature(inputs: Inputs, context: Context) -> Record:
-    model, truth, kept = _model(inputs, context), inputs["truth"], inputs["kept"]
+    model, truth, kept = model_of(inputs, context), inputs["truth"], inputs["kept"]
 
     def draw(number: int) -> dict:
         found = mean_curvature(model, truth, kept, seed=inputs["seed"], realization=number)
         return {"curvature": found}
 
-    return _ensemble(draw, context)
+    return over_draws(draw, context)
 
 
 def fits(inputs: Inputs, context: Context) -> Record:
     """The maximum in each mock, or NaN and the reason that there is none."""
-    model, truth, seed = _model(inputs, context), inputs["truth"], inputs["seed"]
+    model, truth, seed = model_of(inputs, context), inputs["truth"], inputs["seed"]
     blank = np.full(inputs["parameters"], np.nan)
 
     def draw(number: int) -> dict:
@@ -80,11 +88,11 @@ def fits(inputs: Inputs, context: Context) -> Record:
             return {"value": blank, "sigma": blank, "error": blank, "note": str(failure)}
         return {"value": fit.value, "sigma": fit.sigma, "error": fit.error, "note": ""}
 
-    return _ensemble(draw, context)
+    return over_draws(draw, context)
 
 
 def alpha_shift(inputs: Inputs, context: Context) -> Record:
-    model, truth = _model(inputs, context), inputs["truth"]
+    model, truth = model_of(inputs, context), inputs["truth"]
     orders = {name: model.orders[name] for name in inputs["modelled"]}
     found = measure_shift(
         model,
@@ -93,39 +101,11 @@ def alpha_shift(inputs: Inputs, context: Context) -> Record:
         realizations=inputs["pairs"],
         seed=inputs["seed"],
     )
-    return {"shift": found.shift, "error": found.error, "sigma": found.sigma}
+    return {key: getattr(found, key) for key in ("shift", "error", "sigma", "sigma_error")}
 
 
-def further_claims(inputs: Inputs, context: Context) -> Record:
-    """The inverse's residual and the information at two amplitudes, and b1 at NLO."""
-    models = [_model(inputs, context, factor) for factor in (1, 0.5)]
-    truth, seed = inputs["truth"], inputs["seed"]
-
-    def draw(number: int) -> dict:
-        which = {"seed": seed, "realization": number}
-        return {
-            "residual": [
-                claims.inverse_residuals(model, truth, model.linear_field(seed, number))
-                for model in models
-            ],
-            "information": [
-                [claims.own_order_information(model, truth, m, **which) for m in (1, 2, 3)]
-                for model in models
-            ],
-            "b1_shift": claims.linear_bias_shifts(models[0], truth, **which),
-        }
-
-    return _ensemble(draw, context)
-
-
-def _estimates(leading: LeadingOrder, inputs: Inputs, number: int) -> dict:
-    found = {"y": leading.paired_y(inputs["seed"], number)}
-    if leading.order == 1:
-        found["map"] = leading.paired_linear_map(inputs["seed"], number, inputs["kept"])
-    return found
-
-
-def _model(inputs: Inputs, context: Context, factor: float = 1) -> ForwardModel:
+def model_of(inputs: Inputs, context: Context, factor: float = 1) -> ForwardModel:
+    """The study's model, with the linear field multiplied by ``factor``."""
     return ForwardModel(
         lattice_of(inputs, context.comm),
         operators_of(inputs),
@@ -134,6 +114,7 @@ def _model(inputs: Inputs, context: Context, factor: float = 1) -> ForwardModel:
     )
 
 
-def _ensemble(draw: Callable[[int], dict], context: Context) -> Record:
+def over_draws(draw: Callable[[int], dict], context: Context) -> Record:
+    """The record with one row from ``draw`` for each draw of this batch."""
     rows = [draw(number) for number in context.each_draw()]
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}

@@ -1,24 +1,18 @@
 """The field-level paper's claims, each beside its measurement."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fieldshift.campaign.job import Record
-from fieldshift.statistics import jackknife
-from fieldshift.studies.mocks.relations import Relation
+from fieldshift.statistics import jackknife, mean_and_error
+from fieldshift.studies.mocks.relations import ERRORS, NEXT_ORDER, Relation
+from fieldshift.studies.mocks.settings import Analysis, MocksSettings, label
 
-if TYPE_CHECKING:
-    from fieldshift.studies.mocks.study import MocksStudy
+__all__ = ["claims_table"]
 
-__all__ = ["ERRORS", "NEXT_ORDER", "claims_frame"]
-
-# A measurement agrees within this many errors, plus this share of the effect for higher orders.
-ERRORS, NEXT_ORDER = 3, 0.01
 ORDINALS = {1: "first", 2: "second", 3: "third"}
 
 
@@ -39,16 +33,17 @@ class Claim(NamedTuple):
         return bool(abs(self.measured - self.expected) <= allowed) == self.should_agree
 
 
-def claims_frame(study: MocksStudy, records: Mapping[str, Record], cutoff: float) -> pd.DataFrame:
-    kept = study.kept if study.order == 1 else None
-    claims = list(_linear(Relation(study, records, cutoff, 1, kept)))
-    for order in (2, 3):
-        names = study.of_order(order)
-        kept = study.kept if order == study.order and set(names) - {*study.kept} else names[:-1]
-        claims += _relation(Relation(study, records, cutoff, order, kept))
-    claims += _further(records[study.label("further_claims", cutoff)])
-    frame = pd.DataFrame(claims).drop(columns=["effect", "should_agree"])
-    return frame.assign(holds=[claim.holds for claim in claims])
+def claims_table(
+    study: MocksSettings, records: Mapping[str, Record], analyses: Sequence[Analysis]
+) -> pd.DataFrame:
+    """``analyses`` holds one of each order."""
+    rows = []
+    for cutoff in study.cutoffs:
+        first, *higher = (Relation(study, records, cutoff, each) for each in analyses)
+        claims = [*_linear(first), *(claim for each in higher for claim in _relation(each))]
+        claims += _further(records[label("further_claims", cutoff)])
+        rows += [{"cutoff": cutoff, **claim._asdict(), "holds": claim.holds} for claim in claims]
+    return pd.DataFrame(rows).drop(columns=["effect", "should_agree"])
 
 
 def _linear(relation: Relation) -> Iterator[Claim]:
@@ -78,7 +73,7 @@ def _relation(relation: Relation) -> Iterator[Claim]:
     missing = ", ".join(name for name in relation.names if name not in relation.kept)
     for row in relation.recovered_frame().itertuples():
         shift = row.expected - row.truth
-        measurement = row.value - row.truth, row.difference_error, shift, shift
+        measurement = row.shift, row.shift_difference_error, shift, shift
         claim = f"Leaving out {missing} shifts as A predicts"
         yield Claim(claim, "5.4", f"shift of {row.operator}", *measurement)
 
@@ -90,7 +85,7 @@ def _further(record: Record) -> Iterator[Claim]:
     for order, *found in zip((1, 2, 3), *jackknife(exponents, record["residual"]), strict=True):
         claim = "The order-m inverse errs as amplitude^(m+1)"
         yield Claim(claim, "2.10–2.14", f"exponent, m = {order}", found[0], found[1], order + 1, 1)
-    shifts, errors = jackknife(np.asarray, record["b1_shift"])
+    shifts, errors = mean_and_error(record["b1_shift"])
     for order, expected, verb in (2, shifts[2], "biases"), (3, 0, "does not bias"):
         claim = f"A {ORDINALS[order]}-order model {verb} b1 at NLO"
         measurement = shifts[order - 2], errors[order - 2], expected, shifts[2]

@@ -1,12 +1,36 @@
-"""One draw's test of three claims of the paper that go beyond A b = Y. Use double precision."""
+"""The job that tests three claims of the paper beyond A b = Y. It needs double precision."""
 
 import numpy as np
 
-from fieldshift.posterior.forward import Coefficients, ForwardModel
-from fieldshift.posterior.marginal import Posterior
-from fieldshift.posterior.paired import mean_curvature
+from fieldshift.campaign.job import Context, Record
+from fieldshift.posterior import ForwardModel, Posterior, mean_curvature
+from fieldshift.posterior.forward import Coefficients
+from fieldshift.studies.field_inputs import Inputs
+from fieldshift.studies.mocks.tasks import model_of, over_draws
 
-__all__ = ["inverse_residuals", "linear_bias_shifts", "own_order_information"]
+__all__ = ["further_claims", "inverse_residuals", "linear_bias_shifts", "own_order_information"]
+
+
+def further_claims(inputs: Inputs, context: Context) -> Record:
+    """The inverse's residual and the information at two amplitudes, and b1 at NLO."""
+    models = [model_of(inputs, context, factor) for factor in (1, 0.5)]
+    truth, seed = inputs["truth"], inputs["seed"]
+
+    def draw(number: int) -> dict:
+        which = {"seed": seed, "realization": number}
+        return {
+            "residual": [
+                inverse_residuals(model, truth, model.linear_field(seed, number))
+                for model in models
+            ],
+            "information": [
+                [own_order_information(model, truth, m, **which) for m in (1, 2, 3)]
+                for model in models
+            ],
+            "b1_shift": linear_bias_shifts(models[0], truth, **which),
+        }
+
+    return over_draws(draw, context)
 
 
 def inverse_residuals(model: ForwardModel, truth: Coefficients, linear: np.ndarray) -> np.ndarray:
