@@ -24,6 +24,7 @@ SAME = {
     "pandas with blanks": " k P\n0 0.01 1500.5\n1 0.1 -2.5e-3\n2 1 3\n",
     "unnamed pandas with tabs": "\t0\t1\n0\t0.01\t1500.5\n1\t0.1\t-2.5e-3\n2\t1\t3\n",
     "pandas, saved twice": "Unnamed: 0,k,P\n0,0.01,1500.5\n1,0.1,-2.5e-3\n2,1,3\n",
+    "no units": "k,P\n-,-\n0.01,1500.5\n0.1,-2.5e-3\n1,3\n",
     "rules": "k | P\n-----+-----\n0.01 | 1500.5\n0.1 | \u22122.5e-3\n1 | 3\n",
     "unnamed pandas": ",0,1\n0,0.01,1500.5\n1,0.1,-2.5e-3\n2,1,3\n",
 }
@@ -41,6 +42,7 @@ REFUSED = {
     "1;1 234.5;7\n2;2 345.6;8\n": "line 1: .*no number",
     "1 2\n3 4\nthe very end\n": "line 3: has 3 values",
     "0,05\n1,5\n": "one number or two",
+    "shift\nabout 0.5\n0.6\n0.7\n": "line [23]: has . values",
     "1 5%\n2 6%\n": "line 1: .*no number",
     "1;0.5 mag\n2;0.6 mag\n": "line 1: .*no number",
 }
@@ -98,7 +100,7 @@ def test_names_need_not_be_parted_as_the_data_are(tmp_path, title, names):
 def test_words_are_kept_apart(tmp_path):
     table = read(tmp_path, "# A survey\n#name z [Mpc] mu\nfirst 0.1 38\nsecond nan 39\n")
     assert table.titles == ("A survey", "name z [Mpc] mu")
-    assert table.column("mu").tolist() == [38, 39]
+    assert table.column("mu").tolist() == table.column("MU").tolist() == [38, 39]
     with pytest.raises(InputError, match=r"no column 'm'; choose from z \[Mpc\], mu"):
         table.column("m")
     with pytest.raises(InputError, match="more than one column 'a'"):

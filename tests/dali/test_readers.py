@@ -97,6 +97,7 @@ def under(title, rows):
 
 ERRORS = ["sigma_mu", "MUERR", "error [mag]", "uncertainty", "dmu", "1-sigma", "scatter per bin"]
 ERRORS += ["standard deviation", "sqrt of the diagonal of the covariance", "Δμ", "e_mu"]
+ERRORS += ["errors DR2", "sigma_2", "With cosmic variance\n# dmu"]
 INVERSES = ["inverse covariance", "Precision matrix", "invcov", "C^-1", "cov_inv", "Cinv", "icov"]
 INVERSES += ["Fisher matrix of the data", "Covariance of DESI\n# stored as its inverse"]
 

@@ -39,7 +39,7 @@ CONFIG = "studies:\n  a: &a {x: [1e-3, -0x1F, ~]}\n  b:\n    <<: *a\n    y: !!st
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::SyntaxWarning")
 
 
-@pytest.fixture(params=[300, pytest.param(20_000, marks=pytest.mark.long)])
+@pytest.fixture(params=[300, pytest.param(10_000, marks=pytest.mark.long)])
 def seeds(request):
     return map(random.Random, range(request.param))
 

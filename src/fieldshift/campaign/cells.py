@@ -64,11 +64,13 @@ def is_title(row: str, layout: Layout) -> bool:
     """Whether a line above the data is words. If it may be a damaged row of data, it is not."""
     cells = split(row, layout.separator)
     counts_columns = [*filter(None, cells)] == [*map(str, range(layout.width - 1))]
-    if (counts_columns and row[0] in ' \t,;"') or re.fullmatch(r"[-=_+|\s]{4,}", row):
+    if (counts_columns and row[0] in ' \t,;"') or re.fullmatch(r"[-=_+|,;\s]{3,}", row):
         return True
     if len(cells) == layout.width:
         has_name = any(map(is_name, cells[layout.first :])) or not any(cells[1:] or cells)
         return has_name and all(number(cell) is None for cell in cells)
+    if layout.width == 1 and re.fullmatch(r"\s*\w+\s+[+-]?\d*\.\d\S*\s*", row):
+        return False  # such as "about 0.5"
     # A sentence may hold a number, but not where the rows of data have their first.
     leading = cells[: layout.first + 1]
     return any(map(is_name, cells)) and all(number(cell) is None for cell in leading)

@@ -63,7 +63,9 @@ class TextTable:
     def index(self, key: int | str) -> int:
         """The place among the numeric columns, from 0, of a name or a place."""
         if isinstance(key, str):
-            found = {i for names in self.headings for i, name in enumerate(names) if name == key}
+            named = [pair for names in self.headings for pair in enumerate(names)]
+            exact = {i for i, name in named if name == key}
+            found = exact or {i for i, name in named if _folded(name) == _folded(key)}
         else:
             found = {key} & set(range(self.numbers.shape[1]))
         if len(found) != 1:
@@ -109,6 +111,10 @@ def read_table(path: Path | str, *, counted: bool = False) -> TextTable:
         return _read_text_table(path, counted)
     except csv.Error as error:
         raise InputError(f"{path}: is not a table in plain text ({error})") from None
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace(" ", "_")
 
 
 def _read_array(path: Path) -> TextTable:

@@ -9,13 +9,15 @@ __all__ = ["require_contents"]
 
 COVARIANCE = r"(co)?variances?|covar|covmat|cov|var"
 ERRORS = r"\w*err(or)?s?|sig(ma)?s?|σ|std(dev)?|deviations?|uncertaint(y|ies)|rms"
+SQUARED = r"(\^|\*\*)\{?2|²| ?sq(uared)?"
 # In order: each phrase is taken out once it is understood, so "inverse covariance" is one name.
 PHRASES = (
     ("inverse", rf"(inv(erse|erted)?|1/) ?(of )?(the )?({COVARIANCE}|{ERRORS})"),
     ("inverse", rf"({COVARIANCE}|c|sigma) ?(inv(erse)?|\^?\W?-1|⁻¹)"),
     ("inverse", r"inv(erse|erted)?|icov|ivar|(?<!single )(?<!double )precision|fisher|hessian"),
     ("other", rf"(log|ln|log10|sqrt|root of( the)?|relative|fractional)\W?({COVARIANCE})"),
-    ("covariance", rf"{COVARIANCE}|({ERRORS})( \w+)?\W{{0,3}}(2|²|sq|squared)|squared ({ERRORS})"),
+    ("covariance", rf"({ERRORS})(2|{SQUARED})|(sigma|σ)( \w+|\(\w+\))({SQUARED})"),
+    ("covariance", rf"{COVARIANCE}|squared ({ERRORS})"),
     ("errors", rf"{ERRORS}|sqrt|square roots?"),
     ("other", r"corr(elation)?s?( matrix| coefficients?|$)|cholesky|weights?( matrix|$)"),
 )
@@ -47,8 +49,9 @@ def require_contents(
         against = [] if any(named & {stated, "other"} for named in heard) else [*said][:1]
     else:
         against = [title for title, named in said.items() if named != {"covariance"}]
-        if is_vector and not said:
-            against = [title for title in titles if not PROVENANCE.match(title)]
+        unknown = [title for title in titles if title not in said and not PROVENANCE.match(title)]
+        # Beside a line that names variances, a sentence may say anything, but a label may not.
+        against += [at for at in unknown if is_vector and (not said or at.isidentifier())]
     if against:
         wanted = {"errors": "errors", "inverse": "an inverse"}.get(stated or "") or (
             "variances" if is_vector else "a covariance"
