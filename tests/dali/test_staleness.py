@@ -101,7 +101,8 @@ def calls():
 
 EVERY_WAY = """
 sys.path.insert(0, str(HERE / "lib"))
-import helper, versioned
+import helper, versioned, importlib.metadata
+importlib.metadata.entry_points()
 importlib.import_module("by_name")
 np.loadtxt(os.path.join("data", "joined.txt"))
 (HERE.parent / "outside.txt").read_text()
@@ -135,7 +136,7 @@ ADDED = ["bins/1.txt", "optional.txt", "listed/two.txt"]
 
 
 def test_every_input_counts_wherever_the_project_is(monkeypatch):
-    """But for the last two edits, none changes a value at the points that every run repeats."""
+    """But for the variable and compiled.txt, no edit changes a value that every run repeats."""
     write("model.py", 'sys.path.append(str(HERE / "lib/site-packages"))' + EVERY_WAY)
     for name in [*EDITED, "lib/site-packages/versioned.py"]:
         write(name, "1")
@@ -160,6 +161,7 @@ def test_every_input_counts_wherever_the_project_is(monkeypatch):
         write(name, "2")
         assert key(**study) != first, name
         Path(name).write_bytes(before) if before else Path(name).unlink()
+    write("lib/site-packages/unrelated-1.dist-info/entry_points.txt", "[plugins]")
     assert key(**study) == first
     monkeypatch.setenv("SCALE", "1.0001")
     assert key(**study) != first

@@ -58,14 +58,17 @@ class Remote:
     def __init__(self, version: Version, cache: Path) -> None:
         self.version, self.cache = version, cache
         self.host: Host | None = None
+        self._refusal: str | None = None
 
     def run(self, task: Callable, *arguments: Any) -> Any:
         if self.host is None:
             self.host = Host(self.version.user)
             try:
                 self.host.call(begin, self.version, self.cache)
-            except Exception as error:
-                raise Stopped(str(error)) from error
+            except (Exception, Stopped) as error:
+                self._refusal = str(error)
+        if self._refusal is not None:
+            raise Stopped(self._refusal)
         return self.host.call(task, *arguments)
 
     def __call__(self, argument: Any) -> Any:

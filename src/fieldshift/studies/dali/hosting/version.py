@@ -148,7 +148,8 @@ def _holds(version: Version, later: list[Use], made: list[_Measurement]) -> bool
 
 def _contents(uses: list[Use], others: list[Use], folder: Path) -> set[tuple[str, str]]:
     """What was read, wherever the project was."""
-    return {(Path(use.names[0]).name, use.digest) for use in inputs_among(uses, others, folder)}
+    inputs = inputs_among(uses, others, folder)
+    return {(Path(use.names[0]).name, use.digest) for use in inputs if use.digest}
 
 
 def _stored(user: UserFunction, records: list[Path]) -> list[tuple[Version, list[Use]]]:

@@ -119,7 +119,9 @@ class Watcher:
         path = Path(os.fsdecode(name))
         system = str(path).startswith(SYSTEM) and not path.is_relative_to(self._folder)
         library = path.suffix == ".py" and (_is_installed(path) or str(path).startswith(STANDARD))
-        if not (system or library or "__pycache__" in path.parts):
+        # Some libraries read every package's metadata in search of plug-ins.
+        incidental = path.parent.name.endswith(("__pycache__", ".dist-info", ".egg-info"))
+        if not (system or library or incidental):
             written = written and not (self._inputs and path.resolve() in self._inputs)
             self.note(path, written=written, since=self.began)
 
