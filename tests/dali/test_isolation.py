@@ -71,7 +71,7 @@ def alive():
     [
         (SEGFAULT, {}, r"crashed \(Segmentation fault"),
         (SEGFAULT, {"vectorized": True}, "crashed"),
-        ("os._exit(0)", {}, "exited with status 0"),
+        pytest.param("os._exit(0)", {}, "exited with status 0", marks=pytest.mark.long),
         (HANG, {"timeout": 1}, "no answer within 1 s, the limit that `timeout` sets"),
     ],
 )
@@ -113,6 +113,7 @@ def test_a_systematic_that_dies_is_not_taken_for_undefined():
         run_study(STUDY | {"systematics": systematics})
 
 
+@pytest.mark.long
 @two_cores
 def test_a_death_in_the_pool():
     write(SEGFAULT, "IN_POOL and theta[0] < 1")
@@ -150,6 +151,7 @@ def test_a_hung_model_ends_with_its_run():
     assert hung and not alive()
 
 
+@pytest.mark.long
 def test_the_limit_is_no_part_of_a_result():
     write()
     run_study(STUDY, "results/study")

@@ -133,9 +133,11 @@ compiled.txt lazy.py far.h5 far.txt data/far.txt systematic.txt systematic_betwe
 listed/one.txt lib/site-packages/versioned-1.dist-info/METADATA
 lib/site-packages/other_name-1.dist-info/METADATA""".split()  # noqa: SIM905
 ADDED = ["bins/1.txt", "optional.txt", "listed/two.txt"]
+FEW = ["lib/helper.py", "far.h5", "systematic_between.txt", "bins/1.txt"]
 
 
-def test_every_input_counts_wherever_the_project_is(monkeypatch):
+@pytest.mark.parametrize("edits", [FEW, pytest.param(EDITED + ADDED, marks=pytest.mark.long)])
+def test_every_input_counts_wherever_the_project_is(edits, monkeypatch):
     """But for the variable and compiled.txt, no edit changes a value that every run repeats."""
     write("model.py", 'sys.path.append(str(HERE / "lib/site-packages"))' + EVERY_WAY)
     for name in [*EDITED, "lib/site-packages/versioned.py"]:
@@ -156,7 +158,7 @@ def test_every_input_counts_wherever_the_project_is(monkeypatch):
     shutil.copytree("..", "../../copy" + Path.cwd().parent.name, copy_function=shutil.copy)
     monkeypatch.chdir(f"../../copy{Path.cwd().parent.name}/project")
     assert not run(**study).computed
-    for name in EDITED + ADDED:
+    for name in edits:
         before = Path(name).read_bytes() if name in EDITED else None
         write(name, "2")
         assert key(**study) != first, name
@@ -167,6 +169,7 @@ def test_every_input_counts_wherever_the_project_is(monkeypatch):
     assert key(**study) != first
 
 
+@pytest.mark.long
 def test_a_moved_project_computes_nothing_and_a_lost_cache_hides_nothing(monkeypatch):
     far = "np.loadtxt(HERE / 'far.txt') if theta[0] > 1.2 else 0"
     write("model.py", f"def predict(theta):\n return (theta + ({far}) * (theta - 1.2)) * [1, 1, 1]")
@@ -221,8 +224,8 @@ def predict(theta, log):
 @pytest.mark.parametrize(
     "noise",
     [
-        "np.random.default_rng().normal(size=3)",
-        "SEEDED.normal(size=3)",
+        pytest.param("np.random.default_rng().normal(size=3)", marks=pytest.mark.long),
+        pytest.param("SEEDED.normal(size=3)", marks=pytest.mark.long),
         "DRAWN_ON_IMPORT",
     ],
 )
@@ -307,6 +310,7 @@ def test_calls_are_kept_until_they_are_outdated_or_forced():
     assert all(path.read_text() == "mine" for path in mine)
 
 
+@pytest.mark.long
 def test_cluster_jobs_share_the_stencil():
     write("model.py", COUNTING)
     split = run(resources={"jobs": 2, "cores": 1}, check_calls=0)
@@ -315,6 +319,7 @@ def test_cluster_jobs_share_the_stencil():
     assert len({point for point in points if points.count(point) > 1}) == 2
 
 
+@pytest.mark.long
 def test_the_cache_survives_a_kill():
     write("model.py", COUNTING)
     study = STUDY | {"options": {"pause": 0.05}, "check_calls": 0}
@@ -350,6 +355,7 @@ def test_a_damaged_cache_gives_nothing_wrong():
     assert cache.get("b") is None
 
 
+@pytest.mark.long
 def test_values_may_depend_on_the_threads(monkeypatch):
     write("model.py", "predict = lambda t: t + [int(os.environ['OMP_NUM_THREADS']) / 100, 0, 0]")
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
