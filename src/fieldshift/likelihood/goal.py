@@ -13,8 +13,6 @@ __all__ = ["Goal"]
 # Limits on the mocks with all rows and with one, at the default accuracy.
 FEWEST = np.array([4, 24])
 MOST = np.array([32, 320])
-# A shift under this share of the largest needs no smaller an error than one of that size.
-SMALL_SHIFT = 1 / 3
 # The standard errors by which the halves of the chains may differ.
 DRIFT = 4
 
@@ -25,7 +23,8 @@ class Goal:
 
     Attributes:
         accuracy: The relative numerical error of σ(α), and half that of its shifts.
-        threshold: The shift that matters, in σ. Smaller ones are measured as well as it is.
+        threshold: The shift that matters, in σ. A shift is measured as if it were at least a third
+            of the largest, or the nearest to that between one and four thresholds.
     """
 
     accuracy: float = ACCURACY
@@ -33,9 +32,12 @@ class Goal:
 
     def tolerance(self, result: np.ndarray) -> np.ndarray:
         """The errors allowed for the first column of a ``Measurement.result``."""
-        sigma, shifts = result[0, 0], np.abs(result[1:, 0])
-        floor = np.maximum(self.threshold * sigma, SMALL_SHIFT * shifts.max())
-        return self.accuracy * np.append(sigma, 2 * np.maximum(shifts, floor))
+        sigma, shifts = result[0, 0], np.abs(result[1:-1, 0])
+        # No number of mocks gives a vanishing shift to a fixed share of itself.
+        matters = self.threshold * sigma
+        floor = np.clip(shifts.max(initial=0) / 3, matters, 4 * matters)
+        each = 2 * np.maximum(shifts, floor)
+        return self.accuracy * np.array([sigma, *each, each.sum()])
 
     def is_met(self, measured: Measurement, analysis: Analysis) -> np.ndarray:
         """For σ, and for each shift."""

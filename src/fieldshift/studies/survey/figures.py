@@ -7,13 +7,24 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from fieldshift.likelihood.analysis import ALL
+from fieldshift.likelihood.posterior import POISSON
 from fieldshift.report.content import Plot
 from fieldshift.report.style import COLOURS, GREY, MARKERS, new_figure, plain
+from fieldshift.studies.captions import setup, symbol
 from fieldshift.studies.survey.settings import SurveySettings
 
-__all__ = ["SYMBOLS", "survey_plot"]
+__all__ = ["SYMBOLS", "missing_label", "survey_plot"]
 
 SYMBOLS = {"alpha": "σ8", "f_alpha": "fσ8"}
+
+
+def missing_label(study: SurveySettings, name: str) -> str:
+    """A missing term with its coefficient, such as 0.1 δ³."""
+    if name == ALL:
+        return "all of them"
+    coefficient = study.analysis.missing[name]
+    term = "Poisson noise" if name == POISSON else symbol(name, study.define)
+    return term if coefficient == 1 else f"{coefficient:g} {term}"
 
 
 def survey_plot(
@@ -21,14 +32,14 @@ def survey_plot(
 ) -> Plot:
     """σ and each shift/σ against the cutoff, from the tables' rows for one parameter."""
     parameter = errors.parameter.iloc[0]
-    symbol = plain(SYMBOLS.get(parameter, parameter))
+    shown = SYMBOLS.get(parameter, parameter)
     panels = 1 if shifts.empty else 2
     figure, axes = new_figure(1, panels, size=(4.8 * panels, 3.9), squeeze=False, sharex=True)
     left, right = axes[0, 0], axes[0, -1]
     _curve(left, errors, errors.sigma, errors.error, label="field level", color="black", marker="o")
     tree = "tree-level power spectrum\nand bispectrum"
     left.plot(errors.cutoff, errors.sigma_tree, "--", marker=".", color=GREY, label=tree)
-    left.set(ylabel=f"σ({symbol}){' / σ8' if parameter in SYMBOLS else ''}")
+    left.set(ylabel=f"σ({plain(shown)}){' / σ8' if parameter in SYMBOLS else ''}")
     if errors.sigma.notna().any():
         left.set_yscale("log")
         left.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
@@ -36,18 +47,19 @@ def survey_plot(
         left.yaxis.set_minor_formatter(NullFormatter())
     if not shifts.empty:
         _draw_shifts(right, study, shifts, safe)
-        right.set(ylabel=f"shift of {symbol} / σ")
+        right.set(ylabel=f"shift of {plain(shown)} / σ")
     for each in axes[0]:
         each.set(xlabel="$k_\\mathrm{max}$ [h/Mpc]")
         each.legend()
     caption = (
         f"The band is a shift of under {study.threshold:g}σ, and a dotted line is a safe cutoff. "
-        "Bars are numerical errors. No verdict rests on an open symbol."
+        "Bars are numerical errors, and no verdict rests on an open symbol. "
+        + setup(study, study.noise)
     )
     name = "survey" if parameter == "alpha" else f"survey_{parameter}"
     return Plot(
         name,
-        f"The error on {SYMBOLS.get(parameter, parameter)}, and up to which cutoff it is unbiased",
+        f"The error on {shown}, and up to which cutoff it is unbiased",
         caption,
         figure,
     )
@@ -57,13 +69,13 @@ def _draw_shifts(
     axes: Axes, study: SurveySettings, shifts: pd.DataFrame, safe: pd.DataFrame
 ) -> None:
     axes.axhspan(-study.threshold, study.threshold, color=GREY, alpha=0.18, linewidth=0)
+    if shifts.shift_over_sigma.abs().max() > 8 * study.threshold:
+        axes.set_yscale("symlog", linthresh=2 * study.threshold, linscale=1.5)
+        axes.yaxis.set_major_formatter("{x:g}")
     crossings = safe.set_index("missing").cutoff
     for number, name in enumerate([*study.missing, ALL] if study.missing[1:] else study.missing):
         rows, colour = shifts[shifts.missing == name], COLOURS[number % (len(COLOURS) - 1)]
-        if name == ALL:
-            label, colour = "all together", "black"
-        else:
-            label = f"{plain(name)} = {study.analysis.missing[name]:g}"
+        label, colour = plain(missing_label(study, name)), "black" if name == ALL else colour
         if pd.notna(crossings[name]):
             axes.axvline(crossings[name], color=colour, linestyle=":", linewidth=1.2)
             label += f", safe to {crossings[name]:.2g}"

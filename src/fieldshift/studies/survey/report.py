@@ -7,7 +7,8 @@ import pandas as pd
 from fieldshift.campaign.job import Record
 from fieldshift.likelihood.analysis import ALL
 from fieldshift.report.content import Section, Table
-from fieldshift.studies.survey.figures import SYMBOLS, survey_plot
+from fieldshift.studies.captions import measured, setup, with_symbols
+from fieldshift.studies.survey.figures import SYMBOLS, missing_label, survey_plot
 from fieldshift.studies.survey.settings import SurveySettings
 
 __all__ = ["section"]
@@ -15,7 +16,7 @@ __all__ = ["section"]
 NAMES = {
     "cutoff": "k_max [h/Mpc]",
     "sigma": "σ",
-    "sigma_tree": "σ (tree-level P and B)",
+    "sigma_tree": "σ (tree level)",
     "shift_over_sigma": "shift/σ",
     "epsilon": "ε",
 }
@@ -23,7 +24,7 @@ NAMES = {
 TABLES = {
     "errors": (
         "Errors of all parameters",
-        "Each σ has the other parameters marginalized, with their priors. alpha is σ8 over its "
+        "Each σ has the other parameters marginalized, with their priors. α is σ8 over its "
         "true value. The error is numerical.",
     ),
     "shifts": (
@@ -51,12 +52,14 @@ def section(
             for name in ("errors", "shifts", "safe_cutoff")
         )
         result.answers.extend(_answers(study, parameter, errors, shifts, safe))
-        result.tables.append(_summary(parameter, errors, shifts))
+        result.tables.append(_summary(study, parameter, errors, shifts))
         result.plots.append(survey_plot(study, errors, shifts, safe))
     result.answers.extend(_doubts(tables["errors"], tables["shifts"]))
     for name, (title, caption) in TABLES.items():
         if not tables[name].empty:
-            result.tables.append(Table(name, title, caption, tables[name].rename(columns=NAMES)))
+            result.tables.append(
+                Table(name, title, caption, with_symbols(study, tables[name]).rename(columns=NAMES))
+            )
     return result
 
 
@@ -80,24 +83,21 @@ def _answers(
             f"{beside if pd.notna(row.sigma_tree) else ''}."
         )
     for row in safe.itertuples():
-        if row.missing != ALL:
-            subject = f"{row.missing}, with coefficient {study.analysis.missing[row.missing]:g},"
-        elif len(study.missing) > 1:
-            subject = "them all"
-        else:
+        if row.missing == ALL and len(study.missing) == 1:
             continue
+        subject = f"Leaving out {missing_label(study, str(row.missing))}"
+        own = shifts[(shifts.missing == row.missing) & _is_sound(shifts)]
         if pd.notna(row.cutoff):
             yield (
-                f"Leaving out {subject} shifts {symbol} by under {study.threshold:g}σ up to "
-                f"k_max = {row.cutoff:.3f} ± {row.error:.3f} h/Mpc."
+                f"{subject} is safe up to k_max = {row.cutoff:.3f} ± {row.error:.3f} h/Mpc, "
+                f"where {symbol} shifts by {study.threshold:g}σ."
             )
-            continue
-        own = shifts[(shifts.missing == row.missing) & _is_sound(shifts)]
-        verdict = f"Leaving out {subject} for {symbol}: {row.note}."
-        if not own.empty:
+        elif own.empty:
+            yield f"{subject}: {row.note}."
+        else:
             last = own.iloc[-1]
-            verdict += f" At {last.cutoff:g} h/Mpc the shift is {last.shift_over_sigma:+.2f}σ."
-        yield verdict
+            size = measured(last.shift_over_sigma, last.error / last.sigma, "+")
+            yield f"{subject}: {row.note}. At {last.cutoff:g} h/Mpc, {symbol} shifts by ({size})σ."
 
 
 def _doubts(errors: pd.DataFrame, shifts: pd.DataFrame) -> Iterator[str]:
@@ -113,26 +113,23 @@ def _doubts(errors: pd.DataFrame, shifts: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _summary(parameter: str, errors: pd.DataFrame, shifts: pd.DataFrame) -> Table:
-    frame = errors.set_index("cutoff")[["sigma", "error", "sigma_tree"]].rename(columns=NAMES)
+def _summary(
+    study: SurveySettings, parameter: str, errors: pd.DataFrame, shifts: pd.DataFrame
+) -> Table:
+    frame = errors[["cutoff", "sigma", "error", "sigma_tree"]].rename(columns=NAMES)
     for name, rows in shifts.groupby("missing", sort=False):
-        frame[f"{name}: shift/σ"] = rows.shift_over_sigma.to_numpy()
-    frame["in verdicts"] = ["yes" if each else "no" for each in _is_sound(errors)]
-    if not shifts.empty:
-        partly = ~_is_sound(shifts).groupby(shifts.cutoff).all() & (frame["in verdicts"] == "yes")
-        frame.loc[partly, "in verdicts"] = "partly"
+        cells = zip(rows.shift_over_sigma, _is_sound(rows), strict=True)
+        frame[missing_label(study, str(name))] = [
+            f"{value:+.2f}" if is_sound else f"({value:+.2f})" for value, is_sound in cells
+        ]
     symbol = SYMBOLS.get(parameter, parameter)
-    caption = f"σ and the shifts are of {symbol}"
-    caption += ", over the true σ8." if parameter in SYMBOLS else "."
-    frame = frame.rename_axis(NAMES["cutoff"])
-    return Table(
-        f"summary_{parameter}",
-        f"The error on {symbol}, and its shifts",
-        caption,
-        frame,
-        True,
-        digits=3,
+    caption = (
+        f"σ is that of {symbol}{' over the true σ8' if parameter in SYMBOLS else ''}. Under "
+        "each missing term is its shift, in σ; no verdict rests on one in brackets. "
+        + setup(study, study.noise)
     )
+    title = f"The error on {symbol}, and its shifts"
+    return Table(f"summary_{parameter}", title, caption, frame, headline=True, digits=3)
 
 
 def _is_sound(rows: pd.DataFrame) -> pd.Series:

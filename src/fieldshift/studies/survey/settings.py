@@ -2,18 +2,19 @@
 
 from functools import cached_property
 from math import ceil, pi
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from fieldshift.campaign.study import AsList
 from fieldshift.errors import InputError, about, unknown
+from fieldshift.inference.limits import least_precision
 from fieldshift.likelihood import Analysis, simulation_box
 from fieldshift.likelihood.analysis import ALL
 from fieldshift.likelihood.posterior import POISSON
 from fieldshift.likelihood.tuning import ACCURACY
 from fieldshift.operators import Expression, build_operators, delta
-from fieldshift.studies.field import FieldSettings
+from fieldshift.studies.field import FieldSettings, Sensitivity
 
 __all__ = ["SurveySettings"]
 
@@ -21,13 +22,15 @@ RESERVED = ("alpha", "b1", "f", "f_alpha", "noise", ALL)
 NOISE_PRIOR = 0.1
 # The least cutoff in units of a simulation box's fundamental: about 500 modes.
 SMALLEST_RADIUS = 5
+# The smallest share of the field whose differences between chains single precision resolves.
+RESOLUTION = 3e-3
 
 Names = Annotated[list[str], AsList, Field(max_length=100)]
 
 
 class SurveySettings(FieldSettings):
     kind: Literal["survey"]
-    noise: float
+    noise: float = 0
     cutoff_ratio: Annotated[float, Field(ge=1, le=3)] = 1.2
     model: Literal["lagrangian", "eulerian"] = "lagrangian"
     growth_rate: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
@@ -39,20 +42,21 @@ class SurveySettings(FieldSettings):
     accuracy: Annotated[float, Field(ge=0.002, le=0.5)] = ACCURACY
     simulation_box: PositiveFloat | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _has_noise(cls, block: Any) -> Any:
-        noise = block.get("noise") if isinstance(block, dict) else 1
-        if noise is None or (isinstance(noise, int | float) and noise <= 0):
+    @model_validator(mode="after")
+    def _has_noise(self) -> Self:
+        if self.noise <= 0:
             raise ValueError(
                 "a survey needs `noise` above 0: the shot noise 1/n, in (Mpc/h)³. "
                 "For the limit of no noise, use `kind: operators` or `kind: mocks`"
             )
-        return block
+        return self
 
     @property
     def linear_cutoffs(self) -> list[float]:
         return [self.cutoff_ratio * cutoff for cutoff in self.cutoffs]
+
+    def sensitivity(self, cutoff: float) -> Sensitivity:
+        return super().sensitivity(cutoff)._replace(error=self.accuracy / 2)
 
     @cached_property
     def operators(self) -> tuple[dict[str, Expression], dict[str, Expression]]:
@@ -102,6 +106,18 @@ class SurveySettings(FieldSettings):
             priors={"noise": NOISE_PRIOR * self.noise} | self.priors,
             growth_rate=self.growth_rate,
         )
+
+    def precision_at(self, cutoff: float) -> str:
+        """Double precision if it is asked for, or if single would lose the nonlinear terms."""
+        kept, missing = self.operators
+        least = least_precision(
+            kept | missing | {"gravity's f2": build_operators(["f2"])["f2"]},
+            self.spectrum,
+            self.cutoff_ratio * cutoff,
+            coefficients={"gravity's f2": 1},
+            resolution=RESOLUTION,
+        )
+        return "double" if "double" in (least, self.precision) else "single"
 
     def simulated_side(self, cutoff: float) -> float:
         """The side of the box in which R is measured, in Mpc/h."""

@@ -74,6 +74,7 @@ class SurveyStudy(SurveySettings):
             "options": options,
             "missing": list(self.analysis.missing),
             "accuracy": self.accuracy,
+            "precision": self.precision_at(cutoff),
         }
         goal = {"coefficients": self.analysis.missing, "threshold": self.threshold}
 
