@@ -2,6 +2,21 @@
 results: results
 
 studies:
+  # For a survey like DESI's red galaxies: up to which k_max does 2LPT with second-order bias give
+  # an unbiased σ8, and with what error? The cubic coefficients are made up.
+  field_survey:
+    kind: survey
+    volume: 8.0e+9
+    growth: 0.66
+    b1: 2
+    noise: 2500
+    cutoff: [0.1, 0.125, 0.16, 0.2]
+    kept: [laplacian_delta, delta2, g2]
+    missing: [delta3, delta_g2, k3, o_td, poisson_noise]
+    coefficients: {delta3: 0.05, delta_g2: 0.1, k3: 0.3, o_td: 0.2}
+    priors: {laplacian_delta: 20}
+    full: {cutoff: [0.08, 0.09, 0.1, 0.11, 0.125, 0.14, 0.16, 0.18, 0.2, 0.25], accuracy: 0.025}
+
   # Table 1 of Schmidt (2025), with the conventions that reproduce it (docs/method.md).
   field_table1:
     kind: operators
@@ -29,20 +44,6 @@ studies:
     ranks: 2
     beside_published: true
     full: {box: 2000, realizations: 128}
-
-  # Up to which cutoff can a survey like DESI's red galaxies drop each bias operator, if the five
-  # displacement terms share one amplitude?
-  field_sweep:
-    kind: operators
-    volume: 8.0e+9
-    growth: 0.66
-    b1: 2
-    noise: 2500
-    cutoff: [0.02, 0.03, 0.04, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2, 0.25]
-    define:
-      displacement: -s2_grad_delta + ss_hess_delta/2 + sgs_grad_delta - s_grad_delta2 - 2/7 * s_grad_g2
-    kept: [displacement]
-    missing: *bias
 
   # Eq. 3.19 on mock galaxy fields, and how it fails as the amplitude grows.
   field_y:

@@ -18,7 +18,6 @@ from fieldshift.likelihood import (
     tree_level_sigma,
     tune,
 )
-from fieldshift.likelihood.tuning import on_modes
 from fieldshift.operators import SECOND_ORDER, build_operators
 from fieldshift.posterior import ForwardModel, mean_curvature
 from fieldshift.statistics import jackknife, mean_and_error
@@ -136,7 +135,7 @@ def test_the_variance_of_the_score_is_the_response():
     information, error = mean_and_error(np.array(rows))
 
     terms = Terms(lattice, build_operators(SECOND_ORDER), {})
-    amplitude, mass = likelihood.amplitude, on_modes(lattice, sampler.mass)
+    amplitude, mass = likelihood.amplitude, sampler.masses(lattice)
     whitening = np.divide(1, amplitude, np.zeros_like(amplitude), where=amplitude > 0)
     change = 0.003 * direction @ likelihood.jacobian
 

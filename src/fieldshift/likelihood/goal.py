@@ -37,7 +37,7 @@ class Goal:
         matters = self.threshold * sigma
         floor = np.clip(shifts.max(initial=0) / 3, matters, 4 * matters)
         each = 2 * np.maximum(shifts, floor)
-        return self.accuracy * np.array([sigma, *each, each.sum()])
+        return self.accuracy * np.array([sigma, *each, max(each.sum(), 2 * matters)])
 
     def is_met(self, measured: Measurement, analysis: Analysis) -> np.ndarray:
         """For σ, and for each shift."""

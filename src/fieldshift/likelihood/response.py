@@ -30,8 +30,8 @@ class Response:
 
     def __init__(self, likelihood: Likelihood, sampler: Sampler, *, seed: int = 1) -> None:
         self.likelihood, self.sampler, self.seed = likelihood, sampler, seed
-        self._mass = on_modes(likelihood.linear, sampler.mass)
-        self._data_power = on_modes(likelihood.data, sampler.mass)
+        self._mass = sampler.masses(likelihood.linear)
+        self._data_power = sampler.masses(likelihood.data)
         self._wiener = on_modes(likelihood.data, sampler.gain / sampler.mass)
         self._flows = Flows(likelihood, self._data_power)
 

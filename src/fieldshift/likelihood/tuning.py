@@ -53,6 +53,10 @@ class Sampler:
     flows: np.ndarray
     forgets: bool
 
+    def masses(self, lattice: Lattice) -> np.ndarray:
+        """``mass`` at each mode of the linear field's lattice, or of the data's."""
+        return on_modes(lattice, self.mass)
+
 
 def on_modes(lattice: Lattice, shells: np.ndarray) -> np.ndarray:
     """A table by whole |k|², at each mode of the lattice."""

@@ -23,17 +23,19 @@ studies:
     requirement: {parameters: [w0], fraction: 0.3}
     pairs: [[w0, wa]]
 
-  # Which third-order operators can my galaxy survey drop? Units are Mpc/h and h/Mpc.
+  # Up to which k_max can my galaxy survey drop cubic bias before σ8 is biased, and what error
+  # does it get? Units are Mpc/h and h/Mpc.
   galaxies:
-    kind: operators
+    kind: survey
     # power: pk.dat                       # a linear spectrum from CAMB or CLASS; default: bundled
     volume: 8.0e+9
     growth: 0.66                          # multiplies the field, so the spectrum by its square
+    # growth_rate: 0.8                    # f, which puts the survey in redshift space
     b1: 2
     noise: 2500                           # shot noise 1/n
-    cutoff: [0.1, 0.15]
-    define:                               # the five displacement terms share one amplitude
-      displacement: -s2_grad_delta + ss_hess_delta/2 + sgs_grad_delta - s_grad_delta2 - 2/7 * s_grad_g2
-    kept: [displacement]
-    missing: [delta3, k3, o_td, delta_g2]
-    methods: [quadrature]                 # `lattice` draws Gaussian fields instead, with noise: 0
+    cutoff: [0.1, 0.15]                   # k_max
+    kept: [laplacian_delta, delta2, g2]   # fitted, besides σ8, b1 and the noise
+    missing: [delta3, delta_g2]           # in the data, but not in the model; try poisson_noise
+    coefficients: {delta3: 0.05, delta_g2: -0.03}   # the true values, here made up
+    priors: {laplacian_delta: 20}         # Gaussian σ; the noise has 10% by default
+    accuracy: 0.1                         # the relative numerical error of σ(σ8); default 0.05
