@@ -75,7 +75,8 @@ def test_operator_notation(seeds):
 
 def test_formulae(seeds):
     def evaluate(text):
-        parts = parse_constraint(text, "ab") if "<" in text else [parse_formula(text, "ab")]
+        names = ["a", "b"]
+        parts = parse_constraint(text, names) if "<" in text else [parse_formula(text, names)]
         with np.errstate(all="ignore"):
             assert all(part(np.ones((3, 2))).shape == (3,) for part in parts)
 

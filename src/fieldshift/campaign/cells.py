@@ -15,7 +15,7 @@ NAME = re.compile(r"\W*(\d+[:*/-])?(?!.\d*[.,]\d|(n/?a|null|none)\W*$)[^\W\d]", 
 DRESSED_NUMBER = re.compile(r"\W*(\d[\d\s.,']*([eE][+-]?\d+)?\W*|\d*\.\d+\D*)?")
 ENCLOSED = r'\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|"[^"]*"'
 # "k  [h/Mpc]", "2:P (Mpc/h)^3", "k h/Mpc" and "[value at z]" each name one column.
-UNIT = rf"\s*(?:{ENCLOSED})\S*|\s+(?:in\s+)?(?:h[-^{{}}\d]*\s+)?[-h1/^{{}}\d]*Mpc\S*"
+UNIT = rf"(?:\s+in\b)?\s*(?:{ENCLOSED})\S*|\s+(?:in\s+)?(?:h[-^{{}}\d]*\s+)?[-h1/^{{}}\d]*Mpc\S*"
 WORD = re.compile(rf"\[[^\[\]]*\]|[^\s(\[]+(?:{UNIT})*")
 # What follows the names in "k P, z = 0.5" and "k P at z=0.5".
 REMARK = re.compile(r"([,;]|\sat)\s+\w+\s*=(?![^(\[]*[)\]])")

@@ -23,11 +23,14 @@ K = r"(k|wavenumbers?k?)(/?h|overh|k|s|vals?)?"
 KINDS = r"k|z|m|matter|tot|total|cb|dd|delta|spectrum|at"
 LINEAR = r"lin|linear|l|11"
 P = rf"({LINEAR})?(matter)?(p|power(spectrum)?p?)({KINDS}|{LINEAR})*"
-OTHER_P = rf"({P})(nl|nonlin|nonlinear|halofit|hmcode|nw|err|error|sigma)({KINDS})*"
+OTHER_P = rf"({P})?(nl|nonlin|nonlinear|halofit|hmcode|nw|err|error|sigma)({KINDS})*"
 UNIT = r"(1/|h-?\d?/?)?(inv)?[kmg]pc[-/h\d]*"
 K_UNIT = r"h/mpc|h(inv)?mpc(-1)?|mpc-1h|mpc/h-1|1/mpc/h|k/h(1/mpc|mpc-1)"
 P_UNIT = r"mpc3?/?h-?3|h-[13]mpc3|h/mpc-3"
-SUBJECT = re.compile(r"(?<!\w)(k|wavenumbers?|p ?\(k\)|pk?|power|units)(?!\w)")
+# A subject and what follows it, up to the end of its clause or a value of h.
+SENTENCE = re.compile(
+    r"(?<!\w)(k|wavenumbers?|p ?\(k\)|pk?|power|units)(?!\w)(?=((?:(?!\bh ?=)[^,;]){0,60}))"
+)
 
 
 class PowerTable(NamedTuple):
@@ -86,7 +89,9 @@ def _columns(table: TextTable, labels: Sequence[str], k: Column, p: Column) -> t
         wavenumbers, powers = ([i for i, at in enumerate(labels) if _is(q, at)] for q in (K, P))
         linear = [i for i in powers if not _is(rf"({KINDS}|p|power)*", labels[i])]
         # Beside another spectrum that is not understood, a plain P may be the nonlinear one.
-        strangers = [at for at in labels if _is("p.*", at) and not _is(f"{P}|{OTHER_P}", at)]
+        strangers = [
+            at for at in labels if _is("p.*|.*lin.*", at) and not _is(f"{P}|{OTHER_P}", at)
+        ]
         powers = linear or ([] if strangers or _says_nonlinear(table) else powers)
     elif _says_nonlinear(table) or any(map(_has_stray_labels, table.titles)):
         powers = []
@@ -118,24 +123,31 @@ def _has_stray_labels(title: str) -> bool:
 
 
 def _require_units(table: TextTable, labels: Sequence[str], columns: tuple[int, int]) -> None:
-    """From a column's label, a row of units, or else a sentence such as "k is in 1/Mpc"."""
+    """From a column's label or a row of units, or else from a sentence about that column."""
     for column, wanted in zip(columns, (K_UNIT, P_UNIT), strict=True):
         own = [row[column] for row in table.headings if row == labels or _is("", row[column])]
         own = [label for label in own if re.search(UNIT, _squashed(label))]
         wrong = [label for label in own if not re.search(rf"({wanted})$", _squashed(label))]
-        for title in () if own else table.titles:
-            for subject in SUBJECT.finditer(title := title.lower()):
-                rest = _squashed(title[subject.end() :])
-                unit = re.match(rf"(?:is|are|given|in|units|of|:|=)*({UNIT})", rest)
-                is_about_k = subject[0][0] in "kw"
-                if unit and (subject[0] == "units" or is_about_k == (wanted == K_UNIT)):
-                    wrong += [title] * ("h" not in unit[1] or "mpc" not in unit[1])
+        if not own:
+            wrong = [title for title in table.titles if _gives_other_units(title, wanted)]
         if wrong:
             raise InputError(
                 f"{table.path}: the header says {wrong[0]!r:.100}, but k must be in h/Mpc and P in "
                 "(Mpc/h)³. For units without h, divide k by h and multiply P by h³, then correct "
                 "the header"
             )
+
+
+def _gives_other_units(title: str, wanted: str) -> bool:
+    """As "k is in 1/Mpc" does for k, and "Units: Mpc" for both columns."""
+    for subject, rest in SENTENCE.findall(title.lower()):
+        unit = re.match(rf"(?:is|are|given|in|units|of|:|=)*({UNIT})", _squashed(rest))
+        if unit and subject == "units":
+            if not re.match(f"{K_UNIT}|{P_UNIT}|mpc/h|h-1mpc", unit[1]):
+                return True
+        elif unit and _is(K, subject) == (wanted == K_UNIT) and not re.match(wanted, unit[1]):
+            return True
+    return False
 
 
 def _sorted(table: TextTable, columns: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

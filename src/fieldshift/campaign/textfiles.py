@@ -2,34 +2,33 @@
 
 import csv
 import re
-from array import array
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, islice, takewhile
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from fieldshift.campaign.cells import (
-    is_label,
     is_name,
     is_title,
     layout_of,
     name_lists,
     number,
-    split,
+)
+from fieldshift.campaign.rows import (
+    counted_square,
+    first_rows,
+    lines_of,
+    numbers_of,
+    open_text,
+    rows_of,
 )
 from fieldshift.errors import InputError
 
 __all__ = ["TextTable", "read_table", "read_text"]
 
-COMMENT = re.compile(r'[ \t"]*(#|%|!|//)+')
-SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|NULL|NUM|REF|VALUE)!|NAME\?)")
 UNNAMED = ("", "Unnamed: 0")
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,9 @@ class TextTable:
         """The file and line of a row, for messages."""
         if not self.first_line:
             return f"{self.path}, row {row + 1}"
-        return f"{self.path}, line {next(islice(_rows(self.path, self.first_line), row, None))[0]}"
+        return (
+            f"{self.path}, line {next(islice(rows_of(self.path, self.first_line), row, None))[0]}"
+        )
 
     def _finite(self, numbers: np.ndarray) -> np.ndarray:
         if not (finite := np.isfinite(numbers).all(axis=1)).all():
@@ -94,7 +95,7 @@ class TextTable:
 
 def read_text(path: Path) -> str:
     """A file's text."""
-    with _open(path) as file:
+    with open_text(path) as file:
         return file.read()
 
 
@@ -128,7 +129,7 @@ def _read_array(path: Path) -> TextTable:
 
 
 def _read_text_table(path: Path, counted: bool) -> TextTable:
-    head = _head(path)
+    head = first_rows(path)
     layouts = Counter(filter(None, (layout_of(row) for _, row in head[:-6:-1])))
     if not layouts:
         raise InputError(f"{path}: holds no numbers; save it as plain text in UTF-8")
@@ -137,17 +138,17 @@ def _read_text_table(path: Path, counted: bool) -> TextTable:
     # No whole number is written 05, so that is not two columns; but 1,5 may be.
     if doubtful := [row for _, row in head if re.fullmatch(r"\s*([+-]?\d+,0|-0,)\d+", row)]:
         raise InputError(f"{path}: {doubtful[0]} may be one number or two; use decimal points")
-    titles = {line: text for line, text, _ in takewhile(lambda at: at[0] < start, _lines(path))}
+    titles = {line: text for line, text, _ in takewhile(lambda at: at[0] < start, lines_of(path))}
     if (
         counted
         and max(each.width for each in layouts) > 1
-        and re.fullmatch(r"\s*\d{1,6}[\s,;]*", top)
+        and re.fullmatch(r"\s*[1-9]\d{0,5}[\s,;]*", top)
     ):
-        return TextTable(path, _square(path, start, layout.separator), tuple(titles.values()))
+        return TextTable(
+            path, counted_square(path, start, layout.separator), tuple(titles.values())
+        )
 
-    numbers, numeric = _plain(path, start, layout.separator) or _parse(
-        path, start, layout.separator
-    )
+    numbers, numeric = numbers_of(path, start, layout.separator)
     found = {line: _names(titles[line], numbers, numeric) for line in reversed(titles)}
     header_rows = [names for line, _ in head if (names := found.get(line))]
     if any(names[0] in UNNAMED for names in header_rows):
@@ -162,90 +163,6 @@ def _read_text_table(path: Path, counted: bool) -> TextTable:
         has_header_row=bool(header_rows),
         first_line=start,
     )
-
-
-def _open(path: Path) -> TextIO:
-    """Bytes that are not UTF-8 are replaced, so they are harmless in comments."""
-    try:
-        return path.open(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str, bool]]:
-    """The number and the text of each line that is not empty, and whether it is a comment."""
-    with _open(path) as file:
-        for line, text in enumerate(file, 1):
-            text = SPREADSHEET_ERROR.sub("nan", text.replace("\N{NO-BREAK SPACE}", " "))
-            mark = COMMENT.match(text)
-            text = text[mark.end() :].lstrip() if mark else text.partition("#")[0]
-            if text.strip(' \t\n,;|"'):
-                yield line, text.rstrip("\n"), bool(mark)
-
-
-def _rows(path: Path, start: int = 1) -> Iterator[tuple[int, str]]:
-    return ((line, row) for line, row, comment in _lines(path) if line >= start and not comment)
-
-
-def _head(path: Path) -> list[tuple[int, str]]:
-    """Enough rows to be past the titles."""
-    head, size = [], 0
-    for line in _rows(path):
-        head.append(line)
-        size += len(line[1])
-        if size > 20_000 and len(head) > 5:
-            break
-    return head
-
-
-def _plain(path: Path, start: int, separator: str | None) -> tuple[np.ndarray, np.ndarray] | None:
-    """Most files hold nothing but numbers from here on, and NumPy reads those ten times faster."""
-    with suppress(ValueError), _open(path) as file:
-        values = np.loadtxt(file, delimiter=separator, comments=None, skiprows=start - 1, ndmin=2)
-        return values, np.ones(values.shape[1], bool)
-    return None
-
-
-def _parse(path: Path, start: int, separator: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Every cell as a number or NaN, and which columns are mostly numbers."""
-    width = len(split(next(_rows(path, start))[1], separator))
-    values, filled, labels = array("d"), [0] * width, [0] * width
-    doubtful, comma_is_decimal = "", False
-    for line, row in _rows(path, start):
-        if len(cells := split(row, separator)) != width:
-            raise InputError(
-                f"{path}, line {line}: has {len(cells)} values, but line {start} has {width}; "
-                "correct it, or begin a line with # if it holds no data"
-            )
-        for column, cell in enumerate(cells):
-            value = number(cell)
-            values.append(np.nan if value is None else value)
-            filled[column] += bool(cell)
-            labels[column] += value is None and is_label(cell)
-            if "," in cell and THOUSANDS.fullmatch(cell):
-                doubtful = doubtful or f"line {line}: the comma in {cell}"
-            elif "," in cell and value is not None:
-                comma_is_decimal = True
-    if doubtful and not comma_is_decimal:
-        raise InputError(
-            f"{path}, {doubtful} may mark decimals or thousands; "
-            "save the numbers with decimal points and no thousands separators"
-        )
-    numeric = np.array([0 < all_ >= 2 * text for all_, text in zip(filled, labels, strict=True)])
-    return np.frombuffer(values).reshape(-1, width), numeric
-
-
-def _square(path: Path, start: int, separator: str | None) -> np.ndarray:
-    """The N² values that follow N."""
-    values = array("d")
-    for line, row in _rows(path, start):
-        for cell in filter(None, split(row, separator)):
-            if (value := number(cell)) is None or THOUSANDS.fullmatch(cell):
-                raise InputError(f"{path}, line {line}: {cell!r:.40} is no plain number")
-            values.append(value)
-    if (size := int(values[0])) ** 2 != len(values) - 1:
-        raise InputError(f"{path}: N = {size} is followed by {len(values) - 1} values, not N²")
-    return np.frombuffer(values)[1:].reshape(size, size)
 
 
 def _names(title: str, numbers: np.ndarray, numeric: np.ndarray) -> list[str]:

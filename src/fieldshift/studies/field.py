@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from math import cbrt, pi
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
@@ -12,12 +12,10 @@ from fieldshift.campaign.study import AsList
 from fieldshift.errors import InputError, about
 from fieldshift.inference import PowerSpectrum
 from fieldshift.inference.resolution import table_errors
+from fieldshift.lattice import Cost, estimate_cost
 from fieldshift.operators import Expression, build_operators
 from fieldshift.quadrature import dependent_operators
 from fieldshift.studies.spectrum import SpectrumSettings
-
-if TYPE_CHECKING:
-    from fieldshift.lattice import Cost
 
 __all__ = ["Count", "FieldSettings", "FieldStudy", "Scan", "Sensitivity"]
 
@@ -170,9 +168,7 @@ class FieldStudy(FieldSettings):
     def inputs(self, cutoff: float, names: Iterable[str]) -> dict[str, Any]:
         return super().inputs(cutoff, names) | {"subtract": self.subtraction}
 
-    def cost(self, expressions: Iterable[Expression], cutoff: float) -> "Cost":
-        from fieldshift.lattice import estimate_cost  # Numba is slow to import
-
+    def cost(self, expressions: Iterable[Expression], cutoff: float) -> Cost:
         return estimate_cost(
             expressions, box=self.side, cutoff=cutoff, precision=self.precision, ranks=self.ranks
         )
