@@ -1,17 +1,22 @@
 """Field-level speed and memory, side by side with the plain baseline. Needs an idle machine.
 
 python benchmarks/field.py [boxes | terms | scaling] [--runs 5] [--case BOX CUTOFF]...
+python benchmarks/field.py shifts --released CHECKOUT [--draws 24] [--case BOX CUTOFF]...
 """
 
 import argparse
 import json
+import subprocess
+import sys
 import time
 from math import log
+from pathlib import Path
 
 import numpy as np
-from harness import HERE, baseline, result, start
+from harness import HERE, ONE_THREAD, baseline, result, start
 
-from fieldshift.inference import PowerSpectrum, omission_shifts, quadrature_fisher
+from fieldshift.inference import PowerSpectrum, lattice_fisher, omission_shifts, quadrature_fisher
+from fieldshift.lattice import Lattice
 from fieldshift.operators import THIRD_ORDER, build_operators
 
 
@@ -73,6 +78,54 @@ def terms(args):
         print(f"{name}, both terms: {run['seconds'] / plain['seconds']:.2f} of that; {run}")
 
 
+def table1(args):
+    """The shifts of Table 1 from the complete A, as JSON. It runs under either version."""
+    ((box, cutoff),), names = args.case, list(THIRD_ORDER)
+    operators, power = build_operators(names), PowerSpectrum.default()
+    lattice_fisher(operators, power, Lattice(box=box, cutoff=cutoff), realizations=1)  # compiles
+    begin = time.process_time()
+    fisher = lattice_fisher(
+        operators, power, Lattice(box=box, cutoff=cutoff), realizations=args.draws
+    )
+    seconds = time.process_time() - begin
+    rows = omission_shifts(fisher, kept=names[:5], missing=names[5:])
+    print(json.dumps({"seconds": seconds, **rows[["shift", "error"]].to_dict("list")}))
+
+
+def shifts(args):
+    """CPU time × error² of those shifts, set-up included, against a checkout of 5c15aeb."""
+    print(
+        "| L, Λ | 5c15aeb: seconds, rms error | Now | Speed-up to an rms error | To the largest "
+        "| For each shift: least, median | Largest gap, in errors |\n" + "|---" * 7 + "|"
+    )
+    for box, cutoff in args.case or [(1000, 0.2), (1370, 0.11), (640, 0.27)]:
+        command = [sys.executable, __file__, "table1", "--case", box, cutoff, "--draws", args.draws]
+        old, new = (
+            result(
+                subprocess.Popen(
+                    list(map(str, command)),
+                    stdout=subprocess.PIPE,
+                    env=ONE_THREAD | {"PYTHONPATH": str(checkout / "src")},
+                )
+            )
+            for checkout in (args.released, HERE.parent)
+        )
+        before, now = (run["seconds"] * np.square(run["error"]) for run in (old, new))
+        gaps = np.subtract(old["shift"], new["shift"]) / np.hypot(old["error"], new["error"])
+        cells = [
+            f"{box:g}, {cutoff:g}",
+            *(
+                f"{r['seconds']:.3g}, {np.mean(np.square(r['error'])) ** 0.5:.2g}"
+                for r in (old, new)
+            ),
+            f"{before.sum() / now.sum():.0f}",
+            f"{before.max() / now.max():.0f}",
+            f"{min(before / now):.1f}, {np.median(before / now):.0f}",
+            f"{np.abs(gaps).max():.1f}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def scaling(args):
     """Where the time goes, and how it changes with ranks and with the grid."""
     print("split:", result(launch(2000, 0.2, "--split", "--draws", args.runs + 1)))
@@ -94,11 +147,16 @@ def scaling(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (boxes, terms, scaling)}
+    parts = {part.__name__: part for part in (boxes, terms, scaling, shifts, table1)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--case", nargs=2, type=float, action="append")
+    parser.add_argument("--released", type=Path, help="a checkout of 5c15aeb")
+    parser.add_argument("--draws", type=int, default=24)
     arguments = parser.parse_args()
-    for name in [arguments.part] if arguments.part else parts:
+    if arguments.part == "shifts" and not arguments.released:
+        parser.error("shifts needs --released")
+    usual = ["boxes", "terms", "scaling"] + ["shifts"] * bool(arguments.released)
+    for name in [arguments.part] if arguments.part else usual:
         parts[name](arguments)

@@ -17,7 +17,7 @@ from harness import ONE_THREAD, baseline
 
 from fieldshift.campaign.local import run_study
 from fieldshift.inference import PowerSpectrum
-from fieldshift.inference.ensemble import LatticeTerms
+from fieldshift.inference.realization import LatticeTerms
 from fieldshift.lattice import Lattice
 from fieldshift.operators import THIRD_ORDER, build_operators
 from fieldshift.posterior import ForwardModel, LeadingOrder, Posterior, fit_coefficients

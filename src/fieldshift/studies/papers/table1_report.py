@@ -53,9 +53,11 @@ def section(
             f"the changes before it. Errors are up to {tables['steps'].error.max():.1g}."
         )
         title = "From this table to that of the complete A"
-        shown.append(Table("table1_steps", title, f"{caption} {setup(study, study.noise)}", steps))
+        shown.append(
+            Table("table1_steps", title, f"{caption} {setup(study, study.noise)}", steps, digits=6)
+        )
     title, frame = "Each entry beside the paper's", _side_by_side(rows, "method")
-    shown.append(Table("table1_entries", title, setup(study, study.noise), frame))
+    shown.append(Table("table1_entries", title, setup(study, study.noise), frame, digits=6))
     others = [replace(table, headline=False) for table in own.tables]
     return replace(own, answers=answers + own.answers, tables=shown + others)
 
@@ -90,7 +92,7 @@ def _table1(study: Table1Study, rows: pd.DataFrame) -> Table:
         caption += f"{symbol(name)} is redefined as {text}. "
     frame = frame.rename(index=symbol, columns=symbol).rename_axis(columns=None)
     title = "Table 1 with the complete A" if study.jacobian else "Table 1"
-    return Table("table1", title, caption + setup(study, study.noise), frame, headline=True)
+    return Table("table1", title, caption + setup(study, study.noise), frame, True, digits=6)
 
 
 def _side_by_side(rows: pd.DataFrame, key: str) -> pd.DataFrame:
