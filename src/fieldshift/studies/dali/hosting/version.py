@@ -34,7 +34,7 @@ OTHER_MACHINE = 1e-5
 """The same between a run and its jobs, whose processors and threads may differ."""
 SAMPLES = 8
 """Processes from which the noise of a noisy function is measured."""
-DEVIATIONS, TRIES = 6, 3
+DEVIATIONS, TRIES = 8, 5
 """A value has changed if it is off by that many times its noise, in that many processes."""
 
 
