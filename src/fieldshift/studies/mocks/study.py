@@ -54,23 +54,23 @@ class MocksStudy(MocksSettings):
         jobs = [self.relation_job(analysis, cutoff) for analysis in analyses]
         if self.sweep:
             factors = [growth / self.growth for growth in self.growths]
-            calls = len(factors) * (30 if self.order == 3 else 2)
+            calls = len(factors) * (16 if self.order == 3 else 2)
             jobs.append(job("sweep", self.realizations, calls, order=self.order, factors=factors))
         if self.curvatures:
-            jobs.append(job("curvature", self.curvatures, 50 * len(kept), kept=kept))
+            jobs.append(job("curvature", self.curvatures, 35 * len(kept), kept=kept))
         if self.alpha_pairs:
             pairs = self.alpha_pairs
-            jobs.append(job("alpha_shift", None, 700 * pairs, modelled=modelled, pairs=pairs))
+            jobs.append(job("alpha_shift", None, 450 * pairs, modelled=modelled, pairs=pairs))
         if self.fits:
             settings = {"physical": self.fit == "physical", "parameters": len(self.fitted)}
             settings |= {"probes": self.probes}
-            calls = 30 * self.probes * (2 + len(self.fitted))
+            calls = 20 * self.probes * (2 + len(self.fitted))
             jobs.append(job("fits", self.fits, calls, kept=kept, modelled=modelled, **settings))
         return jobs
 
     def relation_job(self, analysis: Analysis, cutoff: float) -> Job:
         name, order, kept, missing = analysis
-        calls = (25 if order == 3 else 3) * (1.5 if missing else 1)
+        calls = {1: 1, 2: 2, 3: 16}[order] * (1.5 if missing else 1)
         more = {"order": order, "missing": missing} | ({"kept": kept} if order == 1 else {})
         return self.job(name, f"{TASKS}:relation", cutoff, self.realizations, calls, **more)
 

@@ -1,4 +1,5 @@
-# Which third-order operators can a survey like DESI's red galaxies drop at k = 0.15 h/Mpc?
+# How far does each cubic bias shift the coefficient of the third-order displacement terms, at
+# leading order and with lower orders fixed? For a survey's σ8, see examples/survey.
 studies:
   red_galaxies:
     kind: operators
@@ -8,7 +9,7 @@ studies:
     noise: 2500          # 1/n, in (Mpc/h)³
     cutoff: [0.03, 0.05, 0.07, 0.1, 0.12, 0.15, 0.2]
     define:
-      # The five displacement terms of δ⁽³⁾ share one amplitude, which measures σ8.
+      # The five displacement terms of δ⁽³⁾ share one amplitude.
       displacement: -s2_grad_delta + ss_hess_delta/2 + sgs_grad_delta - s_grad_delta2 - 2/7 * s_grad_g2
     kept: [displacement]
     missing: [delta3, k3, o_td, delta_g2]
