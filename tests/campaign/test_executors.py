@@ -74,6 +74,9 @@ def srun(mpiexec):
 
 def submitting(project, slurm):
     project.environment["PATH"] = f"{slurm}:{os.environ['PATH']}"
+    # The nodes are joined by loopback alone, which Open MPI leaves out unless it is told.
+    project.environment |= {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,tcp"}
+    project.environment |= {"OMPI_MCA_btl_tcp_if_include": "lo"}
     return project
 
 

@@ -1,6 +1,7 @@
 """``fieldshift run``: check a config, and hand it to Snakemake with Snakemake's own options."""
 
 import argparse
+import logging
 import os
 import signal
 import sys
@@ -93,6 +94,7 @@ class Launch:
         if self._known.cores or not (has_jobs or names_executor([*words, *self.options])):
             words.append(f"--cores={self._known.cores or Machine.here().cores}")
         sys.argv = ["snakemake", *words, *self.options]
+        logging.raiseExceptions = False  # a full disk is told of once, and not for each line
         status = None
         with handed_over(self.request, watcher), _interruptible(watcher):
             try:
