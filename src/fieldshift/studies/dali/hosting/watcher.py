@@ -24,6 +24,8 @@ __all__ = ["Watcher"]
 EVENTS = {"open", "import", "ctypes.dlopen", "os.remove", "os.rename", "subprocess.Popen"}
 WRITING = os.O_WRONLY | os.O_RDWR
 STANDARD = sysconfig.get_path("stdlib")
+OWN = str(Path(__file__).parents[3]) + os.sep
+"""The code of fieldshift counts in a job's key already, without its comments."""
 SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/bin/", "/lib", "/usr/bin/", "/usr/lib")
 """These differ among the nodes of a cluster."""
 TICK = 0.02
@@ -75,7 +77,9 @@ class Watcher:
 
     def note_module(self, name: str, file: Path) -> None:
         """Record the version of a module's package and, unless that is installed, its file."""
-        if str(file).startswith(STANDARD) and not _is_installed(file):
+        if str(file).startswith(OWN) or (
+            str(file).startswith(STANDARD) and not _is_installed(file)
+        ):
             return
         with self._noting():
             depth = name.count(".") + (file.stem == "__init__")
@@ -118,7 +122,9 @@ class Watcher:
             return
         path = Path(os.fsdecode(name))
         system = str(path).startswith(SYSTEM) and not path.is_relative_to(self._folder)
-        library = path.suffix == ".py" and (_is_installed(path) or str(path).startswith(STANDARD))
+        library = path.suffix == ".py" and (
+            _is_installed(path) or str(path).startswith((STANDARD, OWN))
+        )
         # Some libraries read every package's metadata in search of plug-ins.
         incidental = path.parent.name.endswith(("__pycache__", ".dist-info", ".egg-info"))
         if not (system or library or incidental):
