@@ -43,6 +43,7 @@ REFUSED = {
     "1 2\n3 4\nthe very end\n": "line 3: has 3 values",
     "0,05\n1,5\n": "one number or two",
     "shift\nabout 0.5\n0.6\n0.7\n": "line [23]: has . values",
+    "a,1\nb,2\nTotal,3\n": "line 3: may be a sum",
     "1 5%\n2 6%\n": "line 1: .*no number",
     "1;0.5 mag\n2;0.6 mag\n": "line 1: .*no number",
 }

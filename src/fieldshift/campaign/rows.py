@@ -83,6 +83,8 @@ def _parse(path: Path, start: int, separator: str | None) -> tuple[np.ndarray, n
                 doubtful = doubtful or f"line {line}: the comma in {cell}"
             elif "," in cell and value is not None:
                 comma_is_decimal = True
+    if cells[0].lower() in ("total", "sum"):
+        raise InputError(f"{path}, line {line}: may be a sum and not data; delete or relabel it")
     if doubtful and not comma_is_decimal:
         raise InputError(
             f"{path}, {doubtful} may mark decimals or thousands; "
