@@ -118,11 +118,7 @@ def kind_of(block: Any) -> Kind:
         raise InputError(f"needs a `kind`: {', '.join(KINDS)}")
     kind = str(block["kind"])
     for (base, key), reproduction in REPRODUCTIONS.items():
-        if (
-            kind == base
-            and key in block
-            and importlib.util.find_spec(reproduction.study.partition(":")[0])
-        ):
+        if kind == base and key in block:
             return reproduction
     if kind in KINDS:
         return KINDS[kind]
