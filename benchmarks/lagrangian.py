@@ -25,7 +25,9 @@ GROWTH_RATE = 0.8
 
 def measure(box, cutoff, calls, redshift_space, comm):
     lattice, table = Lattice(box=box, cutoff=cutoff, comm=comm), np.log(np.loadtxt(POWER)).T
-    amplitude = lattice.radial(lambda k: GROWTH * np.exp(np.interp(np.log(k), *table) / 2) / box**1.5)
+    amplitude = lattice.radial(
+        lambda k: GROWTH * np.exp(np.interp(np.log(k), *table) / 2) / box**1.5
+    )
     kept = build_operators(["delta2", "g2"])
     options = {"redshift_space": redshift_space, "epsilon": lattice.sum_over_modes(amplitude**2)}
     model = LagrangianModel(lattice, lattice, kept, **options)

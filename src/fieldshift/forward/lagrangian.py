@@ -52,12 +52,12 @@ class LagrangianModel(Model):
     def value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]:
         program, assignment = self._particles
         response = self._evaluate(delta, self._numbers(theta))
-        displacement, weight = program.values[:3], program.values[3]
-        weight += 1 - program.mean(weight)
+        *displacement, weight = program.values
+        weight += 1 - program.slab.mean(weight)
 
         def vjp(left: np.ndarray) -> np.ndarray:
             assignment.vjp(displacement, weight, left, program.cotangents)
-            program.cotangents[3] -= program.mean(program.cotangents[3])
+            program.cotangents[3] -= program.slab.mean(program.cotangents[3])
             gradients = program.vjp()
             return gradients["delta"] + response.conj() * gradients.get("linear", 0)
 
@@ -66,8 +66,8 @@ class LagrangianModel(Model):
     def parameter_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         program, assignment = self._particles
         self._evaluate(delta, self._numbers(theta))
-        displacement, weight = program.values[:3].copy(), program.values[3].copy()
-        weight += 1 - program.mean(weight)
+        *displacement, weight = (each.copy() for each in program.values)
+        weight += 1 - program.slab.mean(weight)
         minus_ik = (-1j * self.data.fundamental * self.data.wavevectors).astype(self.data.dtype)
         rows = []
         # ψ and w are linear in the numbers, which are quadratic in θ: the differences are exact.
@@ -75,7 +75,7 @@ class LagrangianModel(Model):
             slopes = (self._numbers(theta + step) - self._numbers(theta - step)) / 2
             self._evaluate(delta, slopes)
             *motion, change = program.values
-            row = assignment(displacement, change - program.mean(change))
+            row = assignment(displacement, change - program.slab.mean(change))
             for axis in np.flatnonzero(slopes[[0, 0, 2]]):  # only α and f move the particles
                 row += minus_ik[axis] * assignment(displacement, weight * motion[axis])
             rows.append(row)
@@ -85,7 +85,7 @@ class LagrangianModel(Model):
         program, assignment = self._missing_particles
         program(self._numbers(theta)[: len(DISPLACEMENT)], delta=delta)
         displacement, weights = program.values[:3], program.values[3:]
-        rows = [assignment(displacement, each - program.mean(each)) for each in weights]
+        rows = [assignment(displacement, each - program.slab.mean(each)) for each in weights]
         return np.array(rows, self.data.dtype).reshape(len(rows), len(self.data.multiplicity))
 
     @classmethod
@@ -138,9 +138,10 @@ class _Layout(NamedTuple):
     def built(self, linear: Lattice, data: Lattice) -> tuple[GridProgram, Assignment]:
         from fieldshift.lattice.assignment import Assignment
         from fieldshift.lattice.gridded import GridProgram
+        from fieldshift.lattice.series import Slab
 
-        program = GridProgram(linear, self.size, self.expressions, self.numbers)
-        return program, Assignment(data, self.size, self.width)
+        slab = Slab(linear, self.size)
+        return GridProgram(slab, self.expressions, self.numbers), Assignment(data, slab, self.width)
 
 
 def _layouts(

@@ -4,14 +4,18 @@ This is a non-uniform FFT whose mesh has the particles' own spacing. Their grid 
 k = 0 alone, where any other mesh would leak its spikes, of height 1, into modes far smaller.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fieldshift.lattice._simd.particles import WIDEST, gather, spread
 from fieldshift.lattice.grid import aligned_zeros
 from fieldshift.lattice.lattice import Lattice
-from fieldshift.lattice.series import amplitudes_of, basis, modes_of, own_planes
+from fieldshift.lattice.series import Slab, amplitudes_of, basis, modes_of
 
 __all__ = ["Assignment"]
+
+Fields = Sequence[np.ndarray]
 
 NODES = 16
 """Offsets and wavenumbers at which the kernel is fitted."""
@@ -22,47 +26,59 @@ class Assignment:
 
     Args:
         lattice: Holds the modes.
-        size: Particles a side: at least three times the lattice's extent.
+        slab: The points. There are at least three times the lattice's extent along a side.
         width: The mesh points that a particle covers along each axis. The relative error is about
             2e-4 with 6, and 3e-6 with 8, the most there can be.
     """
 
-    def __init__(self, lattice: Lattice, size: int, width: int) -> None:
-        self._lattice = lattice
+    def __init__(self, lattice: Lattice, slab: Slab, width: int) -> None:
+        self._lattice, self._slab, self._width, size = lattice, slab, width, slab.size
         band = 2 * np.pi * lattice.extent / size
-        polynomials = aligned_zeros((width + 1, WIDEST), lattice.real)
-        polynomials[:, :width] = _fitted_kernel(width, band)
-        per_cell = lattice.real.type(size / lattice.box)
-        self._kernel = per_cell, own_planes(lattice, size).start, (0,) * width, polynomials
+        shares = _fitted_kernel(width, band)
+        polynomials = aligned_zeros((width + 1, 2, WIDEST), lattice.real)
+        polynomials[:, 0, :width] = shares
+        polynomials[:-1, 1, :width] = np.polynomial.polynomial.polyder(shares)
+        self._kernel = lattice.real.type(size / lattice.box), (0,) * width, polynomials
 
-        # The matrices wrap the margins around, and undo the kernel's smoothing.
+        # The matrix wraps the mesh's margins around, and undoes the kernel's smoothing.
         side = size + width - 1
-        self._mesh = aligned_zeros((side, side, size + WIDEST - 1), lattice.real)
-        angles = 2 * np.pi / size * (np.arange(self._mesh.shape[2]) - (width - 1) / 2)
-        k = 2 * np.pi / size * (np.arange(1, 2 * lattice.extent + 2) // 2)
+        self._memory = aligned_zeros((side * side * (size + WIDEST - 1),), lattice.real)
+        angles = 2 * np.pi / size * (np.arange(3 * size + WIDEST) - (width - 1) / 2)
+        k = 2 * np.pi / size * (np.arange(2 * lattice.extent + 2) // 2)
         matrix = basis(angles, lattice.extent) / (size * _window(k, width, band))[:, None]
-        self._matrices = [matrix[:, :n].astype(lattice.real) for n in self._mesh.shape]
+        self._matrix = matrix.astype(lattice.real)
 
-    def __call__(self, displacement: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """The modes, from ψ in Mpc/h along each axis and w, at this rank's points."""
-        self._mesh.fill(0)
-        spread(tuple(displacement), weight, *self._kernel, self._mesh)
-        cube = self._mesh
-        for matrix in reversed(self._matrices):
-            cube = matrix @ cube.reshape(-1, matrix.shape[1]).T
-        moments = self._lattice.add_over_ranks(cube.reshape((len(cube),) * 3))
-        return modes_of(self._lattice, moments)
+    def __call__(self, displacement: Fields, weight: np.ndarray) -> np.ndarray:
+        """The modes, from the fields of ψ along each axis, in Mpc/h, and of w."""
+        slab, cube, matrices = self._mesh(displacement[0])
+        cube.fill(0)
+        spread(tuple(displacement), weight, *self._kernel, slab, cube)
+        z, y, x = matrices
+        cube = y @ (z @ cube.reshape(len(cube), -1)).reshape(len(z), *cube.shape[1:])
+        moments = (cube.reshape(-1, x.shape[1]) @ x.T).reshape((len(x),) * 3)
+        return modes_of(self._lattice, self._lattice.add_over_ranks(moments))
 
-    def vjp(
-        self, displacement: np.ndarray, weight: np.ndarray, left: np.ndarray, out: np.ndarray
-    ) -> None:
-        """Write the gradient of ``left``·modes in ψ and in w to the four rows of ``out``."""
-        x, y, z = self._matrices
-        cube = amplitudes_of(self._lattice, left)
-        for matrix in x, y:
-            cube = cube.reshape(len(matrix), -1).T @ matrix
-        np.matmul(cube.reshape(len(z), -1).T, z, out=self._mesh.reshape(-1, z.shape[1]))
-        gather(tuple(displacement), weight, *self._kernel, self._mesh, tuple(out))
+    def vjp(self, displacement: Fields, weight: np.ndarray, left: np.ndarray, out: Fields) -> None:
+        """Write the gradient of ``left``·modes in ψ and in w to the four fields of ``out``."""
+        slab, mesh, (z, y, x) = self._mesh(displacement[0])
+        cube = amplitudes_of(self._lattice, left).reshape(-1, len(x)) @ x
+        cube = y.T @ cube.reshape(len(z), len(y), -1)
+        np.matmul(z.T, cube.reshape(len(z), -1), out=mesh.reshape(len(mesh), -1))
+        gather(tuple(displacement), weight, *self._kernel, slab, mesh, tuple(out))
+
+    def _mesh(self, along_x: np.ndarray) -> tuple[tuple, np.ndarray, list[np.ndarray]]:
+        """The kernels' slab, the part of the mesh that it can reach, and each axis's matrix."""
+        slab, reach = self._slab, 0
+        planes = slab.size
+        if slab.planes < slab.size:
+            farthest = np.abs(slab.points(along_x)).max() * self._kernel[0] + 1
+            if slab.planes + 2 * farthest < slab.size:
+                reach = int(farthest)
+                planes = slab.planes + 2 * reach
+        side, first = slab.size + self._width - 1, slab.size + slab.first - reach
+        mesh = self._memory[: side * side * (planes + WIDEST - 1)].reshape(side, side, -1)
+        whole, along = self._matrix[:, :side], self._matrix[:, first : first + mesh.shape[2]]
+        return (reach, slab.planes, *slab.strides), mesh, [whole, whole, along]
 
 
 def _window(k: np.ndarray, width: int, band: float) -> np.ndarray:

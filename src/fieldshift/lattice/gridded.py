@@ -1,111 +1,128 @@
 """Expressions at the points of a grid, with their gradient by reverse-mode differentiation."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
 from fieldshift.lattice._simd.products import ProductLoop
-from fieldshift.lattice.grid import aligned_zeros, pitch, require_planes
-from fieldshift.lattice.lattice import Lattice
+from fieldshift.lattice.grid import aligned_zeros
 from fieldshift.lattice.planner import atoms_by_source
-from fieldshift.lattice.series import Series, amplitudes_of, modes_of, own_planes
+from fieldshift.lattice.series import Series, Slab, amplitudes_of, modes_of
 from fieldshift.operators.calculus import cofactor
 from fieldshift.operators.expression import Atom, Expression, Filter, field, total
 
 __all__ = ["GridProgram"]
 
 Source = str | Expression
+Step = tuple[Callable[[], None], list[np.ndarray]]
+"""A call that computes some polynomials, and the fields that then hold them."""
 
 
 class GridProgram:
-    """Expressions on this rank's planes of a grid, whose fields all stay in memory.
+    """Expressions on a slab of a grid, whose fields all stay in memory.
 
     Args:
-        lattice: Holds the modes of the input fields.
-        size: Points a side. An intermediate product keeps the modes that the grid resolves.
+        slab: The points. An intermediate product keeps the modes that their grid resolves.
         expressions: What to evaluate.
         numbers: The names of those inputs that are numbers, given at each call, and not fields.
 
     Attributes:
-        values: Each expression at the points, after a call. The last axis is z, then y, then x.
+        values: The field of each expression, after a call.
         cotangents: Where the caller puts the gradient with respect to ``values``, for ``vjp``.
     """
 
     def __init__(
-        self,
-        lattice: Lattice,
-        size: int,
-        expressions: Sequence[Expression],
-        numbers: Sequence[str] = (),
+        self, slab: Slab, expressions: Sequence[Expression], numbers: Sequence[str] = ()
     ) -> None:
-        require_planes(size, lattice.ranks)
-        self.lattice, self.size = lattice, size
+        self.slab, lattice = slab, slab.lattice
         self._atoms = atoms_by_source(expressions, numbers)
         self._numbers = [field(name).atoms[0] for name in numbers]
+        self._coefficients = np.zeros(len(numbers), lattice.real)
         nested = [source for source in self._atoms if isinstance(source, Expression)]
         self._products = [*expressions, *nested]
+        self._cotangents = [field(f"cotangent {n}") for n in range(len(self._products))]
+
+        # Slots: the atoms, each product's cotangent, and scratch, which starts with the outputs.
         atoms = [atom for group in self._atoms.values() for atom in group]
-
-        # Slots: the outputs, each product's cotangent, the atoms, then scratch for one source.
-        self._outputs = len(expressions)
-        cotangents = [field(f"cotangent {n}").atoms[0] for n in range(len(self._products))]
-        self._slot = {atom: self._outputs + n for n, atom in enumerate(cotangents + atoms)}
-        self._cotangents, self._scratch = cotangents, self._outputs + len(self._slot)
-        points = len(own_planes(lattice, size)) * size**2
+        atoms += [each.atoms[0] for each in self._cotangents]
+        self._slots = {atom: slot for slot, atom in enumerate(atoms)}
+        self._scratch = len(atoms) + sum(self._slot_of(each) is None for each in expressions)
         slots = self._scratch + max(map(len, self._atoms.values()))
-        self._memory = aligned_zeros((slots, 2 * pitch(-(-points // 2))), lattice.real)
-        self._fields = [slot[:points].reshape(-1, size) for slot in self._memory]
-        self.values = self._memory[: self._outputs, :points]
-        self.cotangents = self._memory[self._outputs : 2 * self._outputs, :points]
-
-        self._coefficients = np.zeros(len(numbers), lattice.real)
-        extents = {
-            source: min(lattice.extent * self._order(source), (size - 1) // 2)
-            for source in self._atoms
+        self._memory = aligned_zeros((slots, slab.length), lattice.real)
+        self._finish, self.values = self._step(expressions, len(atoms))
+        self._forward = {source: self._step([source], self._scratch) for source in nested}
+        cotangents = self._step(self._cotangents, self._scratch)[1]
+        self.cotangents = cotangents[: len(expressions)]
+        self._inner_cotangents = dict(zip(nested, cotangents[len(expressions) :], strict=True))
+        self._fields = {
+            source: {atom.filter: self._memory[self._slots[atom]] for atom in group}
+            for source, group in self._atoms.items()
         }
-        series = {extent: Series(lattice, size, extent) for extent in set(extents.values())}
-        self._series = {source: series[extent] for source, extent in extents.items()}
-        self._forward = {source: self._loop([source], self._scratch) for source in nested}
-        self._last = self._loop(expressions, 0)
-        self._backward: dict[Source, ProductLoop] = {}
+
+        extents = [min(lattice.extent * self._order(s), (slab.size - 1) // 2) for s in self._atoms]
+        series = {extent: Series(slab, extent) for extent in set(extents)}
+        self._series = dict(zip(self._atoms, map(series.__getitem__, extents), strict=True))
 
     def __call__(self, numbers: Sequence[float] | np.ndarray = (), **modes: np.ndarray) -> None:
         """Fill ``values``, from the numbers and the modes of each input field."""
         self._coefficients[:] = numbers
-        for source, atoms in self._atoms.items():
-            series = self._series[source]
+        for source, series in self._series.items():
             if isinstance(source, str):
-                amplitudes = amplitudes_of(self.lattice, modes[source])
+                amplitudes = amplitudes_of(self.slab.lattice, modes[source])
             else:
-                self._forward[source].run(self._memory, self._coefficients)
-                amplitudes = series.transpose({Filter(): self._fields[self._scratch]})
+                multiply, (product,) = self._forward[source]
+                multiply()
+                amplitudes = series.transpose({Filter(): product})
                 amplitudes *= series.normalization
-            series.evaluate(amplitudes, {a.filter: self._fields[self._slot[a]] for a in atoms})
-        self._last.run(self._memory, self._coefficients)
+            series.evaluate(amplitudes, self._fields[source])
+        self._finish()
 
     def vjp(self) -> Mapping[str, np.ndarray]:
         """The gradient of Σ cotangents × values in each input field, at the last call."""
         gradients = {}
-        for source, atoms in reversed(self._atoms.items()):
-            if source not in self._backward:
-                self._backward[source] = self._loop(map(self._cotangent, atoms), self._scratch)
-            self._backward[source].run(self._memory, self._coefficients)
-            series, scratch = self._series[source], self._fields[self._scratch :]
-            cube = series.transpose({a.filter: scratch[n] for n, a in enumerate(atoms)})
+        for source, series in reversed(self._series.items()):
+            multiply, cotangents = self._backward[source]
+            multiply()
+            cube = series.transpose(dict(zip(self._fields[source], cotangents, strict=True)))
             if isinstance(source, str):
-                gradients[source] = modes_of(self.lattice, cube)
+                gradients[source] = modes_of(self.slab.lattice, cube)
             else:
-                place = self._outputs + self._products.index(source, self._outputs)
-                series.evaluate(cube * series.normalization, {Filter(): self._fields[place]})
+                cube *= series.normalization
+                series.evaluate(cube, {Filter(): self._inner_cotangents[source]})
         return gradients
 
-    def mean(self, values: np.ndarray) -> float:
-        """The mean over the whole grid, from the values at this rank's points."""
-        return self.lattice.sum_over_ranks(float(values.sum())) / self.size**3
+    @cached_property
+    def _backward(self) -> dict[Source, Step]:
+        def cotangent(atom: Atom) -> Expression:
+            pairs = zip(self._products, self._cotangents, strict=True)
+            return total(cofactor(product, atom) * left for product, left in pairs)
 
-    def _cotangent(self, atom: Atom) -> Expression:
-        pairs = zip(self._products, self._cotangents, strict=True)
-        return total(cofactor(product, atom) * Expression.of(left) for product, left in pairs)
+        return {
+            source: self._step(list(map(cotangent, atoms)), self._scratch)
+            for source, atoms in self._atoms.items()
+        }
+
+    def _step(self, polynomials: Sequence[Expression], first_slot: int) -> Step:
+        """One that is a lone atom stays where it is. The others take slots from the first on."""
+        new = [each for each in polynomials if self._slot_of(each) is None]
+        slots = [first_slot + new.index(p) if p in new else self._slot_of(p) for p in polynomials]
+        fields = [self._memory[slot] for slot in slots]
+        if not new:
+            return lambda: None, fields
+        loop = ProductLoop(
+            self._slots,
+            list(enumerate(new, start=first_slot)),
+            self._memory.dtype,
+            numbers=self._numbers,
+            stride=self.slab.length,
+            count=self.slab.length,
+        )
+        return partial(loop.run, self._memory.ctypes.data, self._coefficients.ctypes.data), fields
+
+    def _slot_of(self, polynomial: Expression) -> int | None:
+        atom = polynomial.atoms[0]
+        return self._slots.get(atom) if polynomial == Expression.of(atom) else None
 
     def _order(self, source: Source) -> int:
         """The number of fields that it multiplies."""
@@ -114,15 +131,4 @@ class GridProgram:
         return max(
             sum(self._order(atom.source) for atom in monomial if atom not in self._numbers)
             for monomial, _ in source.terms
-        )
-
-    def _loop(self, products: Iterable[Expression], first_slot: int) -> ProductLoop:
-        length = self._memory.shape[1]
-        return ProductLoop(
-            self._slot,
-            list(enumerate(products, start=first_slot)),
-            self._memory.dtype,
-            numbers=self._numbers,
-            stride=length,
-            count=length,
         )

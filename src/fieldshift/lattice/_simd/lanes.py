@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
@@ -19,14 +19,18 @@ from fieldshift.lattice.sphere import TILE
 
 __all__ = [
     "TILE",
+    "WIDE",
     "Array",
     "broadcast",
     "conjugate",
+    "halves",
     "inlined",
     "intrinsic",
+    "joined",
     "lane",
     "load",
     "load_transposed",
+    "load_wide",
     "prefetch",
     "reverse",
     "splat",
@@ -35,9 +39,13 @@ __all__ = [
     "times",
     "times_i",
     "transposed",
+    "wide",
 ]
 
 Array = np.ndarray
+
+WIDE = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+"""Single-precision numbers in the widest register."""
 
 # Numba's own annotations describe neither these options nor how an intrinsic is called.
 _njit: Any = numba.njit
@@ -50,37 +58,54 @@ inlined = _njit(
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Float, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, 2 * TILE))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """Of the tile at ``array.flat[index]``, where those are the first two arguments."""
-    array = signature.args[0]
-    first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-    return builder.bitcast(first, context.get_value_type(Lanes(array.dtype)).as_pointer())
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: ir.Type) -> Any:
+    """Of ``array.flat[index]``, where those are the first two arguments."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    return builder.bitcast(builder.gep(array.data, [args[1]]), kind.as_pointer())
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
+def _makers(count: int) -> tuple[Any, Any]:
+    """Vectors of an array's type: its numbers from an index on, or one number in every lane."""
 
-    return Lanes(array.dtype)(array, types.intp), emit
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = context.get_value_type(signature.return_type)
+            return builder.load(_address(context, builder, signature, args, kind), align=4)
+
+        return Lanes(array.dtype, count)(array, types.intp), emit
+
+    @intrinsic
+    def broadcast(_: Any, array: Any, number: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = context.cast(builder, args[1], number, array.dtype)
+            return splat(builder, value, context.get_value_type(signature.return_type))
+
+        return Lanes(array.dtype, count)(array, number), emit
+
+    return load, broadcast
+
+
+load, broadcast = _makers(2 * TILE)
+load_wide, wide = _makers(WIDE)
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, tile: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=4)
+        builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=4)
 
     return types.none(array, types.intp, tile), emit
 
@@ -91,7 +116,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer, flag = cgutils.voidptr_t, cgutils.int32_t
-        address = builder.bitcast(_address(context, builder, signature, args), pointer)
+        address = _address(context, builder, signature, args, cgutils.int8_t)
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # read, keep, data
@@ -107,18 +132,6 @@ def splat(builder: Any, number: Any, vector: ir.VectorType) -> Any:
     """Emit a vector with this number in every lane."""
     first = builder.insert_element(vector(None), number, cgutils.int32_t(0))
     return builder.shuffle_vector(first, first, _mask([0] * vector.count))
-
-
-@intrinsic
-def broadcast(_: Any, array: Any, number: Any) -> Any:
-    """A tile of the array's type with this number in every lane."""
-    lanes = Lanes(array.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = context.cast(builder, args[1], number, array.dtype)
-        return splat(builder, value, context.get_value_type(lanes))
-
-    return lanes(array, number), emit
 
 
 @intrinsic
@@ -157,7 +170,7 @@ def _shuffler(*places: int) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.shuffle_vector(*args, _mask(places))
 
-        return first(first, second), emit
+        return Lanes(first.dtype, len(places))(first, second), emit
 
     return shuffle
 
@@ -168,8 +181,17 @@ _evens = _shuffler(0, 1, 8, 9, 4, 5, 12, 13)
 _odds = _shuffler(2, 3, 10, 11, 6, 7, 14, 15)
 _fronts = _shuffler(0, 1, 2, 3, 8, 9, 10, 11)
 _backs = _shuffler(4, 5, 6, 7, 12, 13, 14, 15)
+joined = _shuffler(*range(4 * TILE))
+_first_half = _shuffler(*range(2 * TILE))
+_second_half = _shuffler(*range(2 * TILE, 4 * TILE))
 _left_parts = _shuffler(0, 2, 8, 10, 4, 6, 12, 14)
 _right_parts = _shuffler(1, 3, 9, 11, 5, 7, 13, 15)
+
+
+@inlined
+def halves(pair: Any) -> Any:
+    """The two tiles that were ``joined``."""
+    return _first_half(pair, pair), _second_half(pair, pair)
 
 
 @inlined
@@ -180,8 +202,8 @@ def _pair_sums(first: Any, second: Any) -> Any:
 @inlined
 def sums(a: Any, b: Any, c: Any, d: Any) -> Any:
     """A tile that starts with the sum over the lanes of each of these."""
-    halves = _pair_sums(_pair_sums(a, b), _pair_sums(c, d))
-    return halves + _backs(halves, halves)
+    parts = _pair_sums(_pair_sums(a, b), _pair_sums(c, d))
+    return parts + _backs(parts, parts)
 
 
 @intrinsic

@@ -85,8 +85,9 @@ class ProductLoop:
         self.address: int = self._engine.get_function_address("run")
         self._function = PYFUNCTYPE(None, c_void_p, c_void_p)(self.address)
 
-    def run(self, slots: np.ndarray, numbers: np.ndarray) -> None:
-        self._function(slots.ctypes.data, numbers.ctypes.data)
+    def run(self, slots: int, numbers: int) -> None:
+        """Call it with the addresses of the two arrays."""
+        self._function(slots, numbers)
 
 
 @lru_cache(maxsize=64)
