@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,17 @@ from fieldshift.errors import InputError
 from fieldshift.forward.model import VJP, Model, Operators, linear_filters
 from fieldshift.forward.terms import Terms
 from fieldshift.lattice import Cost, Lattice, estimate_cost
+from fieldshift.lattice.cost import grid_cost
+from fieldshift.lattice.sphere import squared_radius
 from fieldshift.operators import Expression, build_operators, delta
+from fieldshift.operators.calculus import with_product_rule
+from fieldshift.operators.expression import weighted_sum
 
 __all__ = ["HIGHEST_ORDER", "TIED", "EulerianModel"]
 
 HIGHEST_ORDER = 3
+LARGEST_GRID = 100
+"""Up to this many points a side, it is fastest to keep every field for the gradient."""
 
 TIED = {
     "f2": ("delta", 1),
@@ -42,12 +49,21 @@ class EulerianModel(Model):
 
     def _prepare(self) -> None:
         order = _order(self.kept, self.missing, self.redshift_space)
-        self._kept = _Evolved(self.linear, _parts([delta, *self.kept.values()], order))
+        parts = _parts([delta, *self.kept.values()], order)
+        self._kept = _Evolved(self.linear, parts)
         self._missing = _Evolved(self.linear, _parts(list(self.missing.values()), order))
+        total, size = _on_grid(parts, self.data.box, self.linear.cutoff, self.data.cutoff)
+        self._grid = None
+        if size <= LARGEST_GRID:
+            from fieldshift.lattice.gridded import GridModes
+
+            self._grid = GridModes(self.linear, self.data, size, total)
 
     def value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]:
         theta, kept, delta = self._checked(theta), self._kept, self.linear.checked(delta).copy()
         weights = (theta[1:][kept.owners] * theta[0] ** kept.powers).astype(self.linear.real)
+        if grid := self._grid:
+            return grid(weights, delta=delta), lambda left: grid.vjp(left)["delta"]
 
         def vjp(left: np.ndarray) -> np.ndarray:
             return kept.vjp(weights, delta, self.extend(self.data.checked(left)))
@@ -79,11 +95,16 @@ class EulerianModel(Model):
         ranks: int = 1,
     ) -> Cost:
         parts = _parts([delta, *kept.values()], _order(kept, missing or {}, redshift_space))
-        value = estimate_cost([p.expression for p in parts], box=box, cutoff=cutoff, ranks=ranks)
-        return replace(value, seconds=4 * value.seconds, memory_mb=2 * value.memory_mb)
+        rows = estimate_cost([p.expression for p in parts], box=box, cutoff=cutoff, ranks=ranks)
+        total, size = _on_grid(parts, box, cutoff, data_cutoff)
+        if size <= LARGEST_GRID:
+            return grid_cost([total], size, ranks=ranks).beside(rows, ranks)
+        return replace(rows, seconds=3 * rows.seconds).beside(rows, ranks)
 
 
 class _Evolved:
+    """The parts of some evolved operators, each on its own."""
+
     def __init__(self, lattice: Lattice, parts: list[Part]) -> None:
         self._lattice = lattice
         self.owners = np.array([part.owner for part in parts], int)
@@ -99,6 +120,7 @@ class _Evolved:
         ]
 
     def slopes(self, alpha: float) -> np.ndarray:
+        """(operators, parts): the derivatives of the parts' coefficients in the operators'."""
         return (self.owners == np.unique(self.owners)[:, None]) * alpha**self.powers
 
     def values(self, delta: np.ndarray) -> np.ndarray:
@@ -137,3 +159,12 @@ def _parts(operators: list[Expression], order: int) -> list[Part]:
         for owner, each in enumerate(operators)
         if each == standard[parent] and standard[name].order <= order
     ]
+
+
+def _on_grid(
+    parts: list[Part], box: float, cutoff: float, data_cutoff: float
+) -> tuple[Expression, int]:
+    """The sum of the parts, and the points a side that keep the data free of its aliases."""
+    total = weighted_sum(with_product_rule(part.expression) for part in parts)
+    linear, data = (isqrt(squared_radius(box, each)) for each in (cutoff, data_cutoff))
+    return total, total.order * linear + data + 1

@@ -9,6 +9,7 @@ The integral is a sum over a grid of particles, and ⟨O⟩ is the mean over the
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import cached_property
 from math import pi
@@ -18,9 +19,10 @@ import numpy as np
 
 from fieldshift.forward.model import VJP, Model, Operators, linear_filters
 from fieldshift.lattice import Cost, Lattice
-from fieldshift.lattice.cost import particle_cost
+from fieldshift.lattice.cost import grid_cost
 from fieldshift.operators import Expression, build_operators, delta, field
-from fieldshift.operators.expression import Atom, Filter, total
+from fieldshift.operators.calculus import with_product_rule
+from fieldshift.operators.expression import Atom, Filter, number, weighted_sum
 
 if TYPE_CHECKING:
     from fieldshift.lattice.assignment import Assignment
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
 
 __all__ = ["LagrangianModel"]
 
-DISPLACEMENT = ("first order", "second order", "first order along z", "second order along z")
-"""The numbers that multiply s and s⁽²⁾."""
+FIRST_BIAS = 4
+"""The run-time numbers start with those of s and s⁽²⁾, across the line of sight and then along it."""
 
 
 class LagrangianModel(Model):
@@ -83,7 +85,7 @@ class LagrangianModel(Model):
 
     def missing_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         program, assignment = self._missing_particles
-        program(self._numbers(theta)[: len(DISPLACEMENT)], delta=delta)
+        program(self._numbers(theta), delta=delta)
         displacement, weights = program.values[:3], program.values[3:]
         rows = [assignment(displacement, each - program.slab.mean(each)) for each in weights]
         return np.array(rows, self.data.dtype).reshape(len(rows), len(self.data.multiplicity))
@@ -118,7 +120,7 @@ class LagrangianModel(Model):
 
     def _evaluate(self, delta: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """Find ψ and w. The first-order operators share one transform: return their filter."""
-        biases = numbers[len(DISPLACEMENT) + 1 :][self._is_linear]
+        biases = numbers[FIRST_BIAS + 1 :][self._is_linear]
         response = biases.astype(self.linear.dtype) @ self._filters
         self._particles[0](numbers, delta=delta, linear=response * self.linear.checked(delta))
         return response
@@ -128,12 +130,11 @@ class _Layout(NamedTuple):
     """Particles, before anything is allocated. The expressions are ψ and then weights."""
 
     expressions: list[Expression]
-    numbers: list[str]
     size: int
     width: int
 
     def cost(self, ranks: int) -> Cost:
-        return particle_cost(*self, ranks=ranks)
+        return grid_cost(*self, ranks=ranks)
 
     def built(self, linear: Lattice, data: Lattice) -> tuple[GridProgram, Assignment]:
         from fieldshift.lattice.assignment import Assignment
@@ -141,7 +142,7 @@ class _Layout(NamedTuple):
         from fieldshift.lattice.series import Slab
 
         slab = Slab(linear, self.size)
-        return GridProgram(slab, self.expressions, self.numbers), Assignment(data, slab, self.width)
+        return GridProgram(slab, self.expressions), Assignment(data, slab, self.width)
 
 
 def _layouts(
@@ -158,32 +159,29 @@ def _layouts(
     # Measured: what keeps F within 2e-3 of the integral (docs/engine.md).
     accurate = 2.65 + (2.4 if redshift_space else 1.8) * epsilon * (data_cutoff / cutoff) ** 1.5
 
-    def size(operators: Operators) -> int:
+    def layout(weights: Iterable[Expression], operators: Operators) -> _Layout:
         # Second order is free of aliasing. Beyond it, the last half band has next to no power.
         order = max([2, *(each.order - 0.5 for each in operators.values())])
-        wavenumber = max(accurate * cutoff, order * cutoff + data_cutoff)
-        return int((wavenumber + (refinement - 1) * cutoff) * box / (2 * pi)) + 1
+        wavenumber = (
+            max(accurate * cutoff, order * cutoff + data_cutoff) + (refinement - 1) * cutoff
+        )
+        # On a mesh that is finer against the data, a narrower kernel is as good.
+        width = 8 if refinement > 1 else 5 if wavenumber >= 3.6 * data_cutoff else 6
+        expressions = [*_displacement(redshift_space), *map(with_product_rule, weights)]
+        return _Layout(expressions, int(wavenumber * box / (2 * pi)) + 1, width)
 
-    psi, width = _displacement(redshift_space), 6 if refinement == 1 else 8
-    biases = [f"bias {number}" for number in range(1 + len(kept))]
-    terms = [field(b) * o for b, o in zip(biases[1:], kept.values(), strict=True) if o.order > 1]
-    linear = [field("linear")] if len(terms) < len(kept) else []
-    weight = total([field(biases[0]) * delta, *linear, *terms])
-    return (
-        _Layout([*psi, weight], [*DISPLACEMENT, *biases], size(kept), width),
-        _Layout([*psi, *missing.values()], [*DISPLACEMENT], size({**kept, **missing}), width),
-    )
+    nonlinear = [each if each.order > 1 else Expression() for each in kept.values()]
+    weight = weighted_sum([delta, *nonlinear], first=FIRST_BIAS)
+    if not all(nonlinear):
+        weight += field("linear")
+    return layout([weight], kept), layout(missing.values(), {**kept, **missing})
 
 
 def _displacement(redshift_space: bool) -> list[Expression]:
     """ψ along each axis. The two orders are summed first, so that they share a transform."""
     g2 = build_operators(["g2"])["g2"]
-
-    def divergence(first: str, second: str) -> Expression:
-        return Fraction(3, 14) * field(second) * g2 - field(first) * delta
-
-    across = divergence(*DISPLACEMENT[:2])
-    along = divergence(*DISPLACEMENT[2:]) if redshift_space else across
+    across = Fraction(3, 14) * number(1) * g2 - number(0) * delta
+    along = Fraction(3, 14) * number(3) * g2 - number(2) * delta if redshift_space else across
     return [
         Expression.of(Atom(Filter(x=1, inverse=1), across)),
         Expression.of(Atom(Filter(y=1, inverse=1), across)),

@@ -28,7 +28,7 @@ class Assignment:
         lattice: Holds the modes.
         slab: The points. There are at least three times the lattice's extent along a side.
         width: The mesh points that a particle covers along each axis. The relative error is about
-            2e-4 with 6, and 3e-6 with 8, the most there can be.
+            2e-4 with 6, and 3e-6 with 8, the most there can be. A finer slab lowers it.
     """
 
     def __init__(self, lattice: Lattice, slab: Slab, width: int) -> None:

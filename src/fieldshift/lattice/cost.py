@@ -10,17 +10,17 @@ from fieldshift.lattice.planner import atoms_by_source, plan
 from fieldshift.lattice.sphere import squared_radius
 from fieldshift.operators import Expression
 
-__all__ = ["Cost", "estimate_cost", "particle_cost"]
+__all__ = ["Cost", "estimate_cost", "grid_cost"]
 
 # Single precision on one core, for each field transformed, per N³ log2 N: see docs/performance.md.
 SECONDS_PER_POINT = 1.6e-10
 PROCESS_MB = 250
 # Wavevectors, spectra, and the arithmetic that callers do on whole fields.
 SPARE_FIELDS = 8
-# Of a value and its gradient: to assign a particle with six taps, and for each field on the grid,
-# per N³ and per N⁴.
-SECONDS_PER_PARTICLE = 4e-8
-SECONDS_PER_FIELD = 1.2e-9, 6e-11
+# For a value and its gradient: of each mesh point that a particle covers in a plane, and of each
+# field on the grid, per N³ and per N⁴.
+SECONDS_PER_TAP = 9e-10
+SECONDS_PER_FIELD = 1e-9, 3e-11
 
 
 @dataclass(frozen=True)
@@ -84,16 +84,12 @@ def estimate_cost(
     )
 
 
-def particle_cost(
-    expressions: Sequence[Expression], numbers: Sequence[str], size: int, width: int, *, ranks: int
-) -> Cost:
-    """That of a ``GridProgram`` with its ``Assignment``, there and back, in single precision."""
+def grid_cost(expressions: Sequence[Expression], size: int, width: int = 0, *, ranks: int) -> Cost:
+    """That of a ``GridProgram`` and of any ``Assignment`` of this width, there and back."""
     require_size(size)
     require_planes(size, ranks)
-    sources = atoms_by_source(expressions, numbers)
-    atoms = [len(group) for group in sources.values()]
+    atoms = [len(group) for group in atoms_by_source(expressions).values()]
     per_field = SECONDS_PER_FIELD[0] + SECONDS_PER_FIELD[1] * size
-    seconds = SECONDS_PER_PARTICLE * (width / 6) ** 2 + per_field * (sum(atoms) + len(atoms))
-    shared = 3 * len(expressions) + len(atoms) + sum(atoms) + max(atoms) + SPARE_FIELDS
-    grids = shared + ranks * SPARE_FIELDS
+    seconds = SECONDS_PER_TAP * width**2 + per_field * (sum(atoms) + len(atoms))
+    grids = 2 * len(expressions) + len(atoms) + sum(atoms) + max(atoms) + (1 + ranks) * SPARE_FIELDS
     return Cost(f"{size}³", ranks * PROCESS_MB + 4 * grids * size**3 / 2**20, seconds * size**3)

@@ -7,12 +7,13 @@ import numpy as np
 
 from fieldshift.lattice._simd.products import ProductLoop
 from fieldshift.lattice.grid import aligned_zeros
+from fieldshift.lattice.lattice import Lattice
 from fieldshift.lattice.planner import atoms_by_source
 from fieldshift.lattice.series import Series, Slab, amplitudes_of, modes_of
 from fieldshift.operators.calculus import cofactor
-from fieldshift.operators.expression import Atom, Expression, Filter, field, total
+from fieldshift.operators.expression import Atom, Expression, Filter, field, numbers_in, total
 
-__all__ = ["GridProgram"]
+__all__ = ["GridModes", "GridProgram"]
 
 Source = str | Expression
 Step = tuple[Callable[[], None], list[np.ndarray]]
@@ -25,22 +26,18 @@ class GridProgram:
     Args:
         slab: The points. An intermediate product keeps the modes that their grid resolves.
         expressions: What to evaluate.
-        numbers: The names of those inputs that are numbers, given at each call, and not fields.
 
     Attributes:
         values: The field of each expression, after a call.
         cotangents: Where the caller puts the gradient with respect to ``values``, for ``vjp``.
     """
 
-    def __init__(
-        self, slab: Slab, expressions: Sequence[Expression], numbers: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, slab: Slab, expressions: Sequence[Expression]) -> None:
         self.slab, lattice = slab, slab.lattice
-        self._atoms = atoms_by_source(expressions, numbers)
-        self._numbers = [field(name).atoms[0] for name in numbers]
-        self._coefficients = np.zeros(len(numbers), lattice.real)
+        self._atoms = atoms_by_source(expressions)
         nested = [source for source in self._atoms if isinstance(source, Expression)]
         self._products = [*expressions, *nested]
+        self._numbers = np.zeros(max(numbers_in(self._products), default=-1) + 1, lattice.real)
         self._cotangents = [field(f"cotangent {n}") for n in range(len(self._products))]
 
         # Slots: the atoms, each product's cotangent, and scratch, which starts with the outputs.
@@ -60,13 +57,14 @@ class GridProgram:
             for source, group in self._atoms.items()
         }
 
-        extents = [min(lattice.extent * self._order(s), (slab.size - 1) // 2) for s in self._atoms]
+        orders = [1 if isinstance(source, str) else source.order for source in self._atoms]
+        extents = [min(lattice.extent * order, (slab.size - 1) // 2) for order in orders]
         series = {extent: Series(slab, extent) for extent in set(extents)}
         self._series = dict(zip(self._atoms, map(series.__getitem__, extents), strict=True))
 
-    def __call__(self, numbers: Sequence[float] | np.ndarray = (), **modes: np.ndarray) -> None:
-        """Fill ``values``, from the numbers and the modes of each input field."""
-        self._coefficients[:] = numbers
+    def __call__(self, numbers: Sequence[float] | np.ndarray = (), /, **modes: np.ndarray) -> None:
+        """Fill ``values``, from the run-time numbers and the modes of each input field."""
+        self._numbers[:] = numbers[: len(self._numbers)]
         for source, series in self._series.items():
             if isinstance(source, str):
                 amplitudes = amplitudes_of(self.slab.lattice, modes[source])
@@ -114,21 +112,31 @@ class GridProgram:
             self._slots,
             list(enumerate(new, start=first_slot)),
             self._memory.dtype,
-            numbers=self._numbers,
             stride=self.slab.length,
             count=self.slab.length,
         )
-        return partial(loop.run, self._memory.ctypes.data, self._coefficients.ctypes.data), fields
+        return partial(loop.run, self._memory.ctypes.data, self._numbers.ctypes.data), fields
 
     def _slot_of(self, polynomial: Expression) -> int | None:
         atom = polynomial.atoms[0]
         return self._slots.get(atom) if polynomial == Expression.of(atom) else None
 
-    def _order(self, source: Source) -> int:
-        """The number of fields that it multiplies."""
-        if isinstance(source, str):
-            return 1
-        return max(
-            sum(self._order(atom.source) for atom in monomial if atom not in self._numbers)
-            for monomial, _ in source.terms
-        )
+
+class GridModes:
+    """One expression's modes on ``target``, from input fields on ``source``, with the gradient."""
+
+    def __init__(self, source: Lattice, target: Lattice, size: int, expression: Expression) -> None:
+        slab, self._target = Slab(source, size), target
+        self._program, self._series = GridProgram(slab, [expression]), Series(slab, target.extent)
+        self._scale = size**-3
+
+    def __call__(self, numbers: np.ndarray, /, **modes: np.ndarray) -> np.ndarray:
+        self._program(numbers, **modes)
+        moments = self._series.transpose({Filter(): self._program.values[0]})
+        return self._scale * modes_of(self._target, moments)
+
+    def vjp(self, left: np.ndarray) -> Mapping[str, np.ndarray]:
+        """The gradient of ``left``·modes in each input field, at the last call."""
+        amplitudes = self._scale * amplitudes_of(self._target, left)
+        self._series.evaluate(amplitudes, {Filter(): self._program.cotangents[0]})
+        return self._program.vjp()

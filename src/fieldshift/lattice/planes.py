@@ -56,7 +56,7 @@ class PlaneSweep:
             *(self._buffers.view(grid.real), self._products.address, flat(self._slots)),
         )
 
-    def run(self, lines_in: Lines, lines_out: Lines) -> None:
+    def run(self, lines_in: Lines, lines_out: Lines, numbers: np.ndarray) -> None:
         """Fill ``lines_out`` from ``lines_in``."""
         sources, targets = (
             {
@@ -67,7 +67,7 @@ class PlaneSweep:
         )
         for plane in range(sources[self.stage.lines_in[0]].shape[1]):
             self._in.transform(sources, plane)
-            through_real_space(*self._arguments)
+            through_real_space(*self._arguments, numbers)
             self._out.transform(targets, plane)
 
     def _reads(self) -> tuple[np.ndarray, np.ndarray]:

@@ -9,11 +9,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
-from math import prod
+from functools import cached_property
 from typing import NamedTuple
 
-from fieldshift.operators.calculus import cofactor
+from fieldshift.operators.calculus import with_product_rule
 from fieldshift.operators.expression import Atom, Expression, Filter, monomial_order, total
 
 __all__ = [
@@ -161,14 +160,12 @@ def plan(expressions: Sequence[Expression]) -> Plan:
     )
 
 
-def atoms_by_source(
-    expressions: Iterable[Expression], numbers: Sequence[str]
-) -> dict[str | Expression, list[Atom]]:
+def atoms_by_source(expressions: Iterable[Expression]) -> dict[str | Expression, list[Atom]]:
     """Every field to transform. A source comes after those that it is made of."""
     found: dict[str | Expression, list[Atom]] = {}
 
     def visit(expression: Expression) -> None:
-        for atom in (atom for atom in expression.atoms if atom.source not in numbers):
+        for atom in expression.atoms:
             if isinstance(atom.source, Expression) and atom.source not in found:
                 visit(atom.source)
             if atom not in found.setdefault(atom.source, []):
@@ -186,7 +183,7 @@ def _terms(target: Spectrum, expression: Expression) -> Iterator[Term]:
         if isinstance(atom.source, str):
             yield Term(target, float(coefficient), atom.filter, atom.source)
         else:
-            products[atom.filter].append(_with_product_rule(atom.source) * coefficient)
+            products[atom.filter].append(with_product_rule(atom.source) * coefficient)
     for its_filter, parts in products.items():
         if summed := total(parts):
             scale, product = summed.normalized()
@@ -209,23 +206,3 @@ def _intermediates(product: Expression | str) -> Iterator[tuple[Expression, int]
         for atom in monomial:
             if isinstance(atom.source, Expression):
                 yield atom.source, monomial_order(monomial) - atom.order
-
-
-def _with_product_rule(product: Expression) -> Expression:
-    return total(
-        prod(map(_expanded, monomial), start=Expression.of(coefficient))
-        for monomial, coefficient in product.terms
-    )
-
-
-@cache
-def _expanded(atom: Atom) -> Expression:
-    """∂(fg) as f∂g + g∂f, where a lone product makes that cheaper than two wide transforms."""
-    source = atom.source
-    is_gradient = atom.filter.derivatives == 1 and not atom.filter.inverse
-    if isinstance(source, str) or not is_gradient or len(source.terms) > 1:
-        return Expression.of(atom)
-    return total(
-        cofactor(source, factor) * Expression.of(factor).filtered(atom.filter)
-        for factor in source.atoms
-    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from fieldshift.lattice.grid import Grid
 from fieldshift.lattice.planner import Line, Plan, Spectrum
 from fieldshift.lattice.sphere import Sphere
-from fieldshift.operators.expression import Filter
+from fieldshift.operators.expression import Filter, numbers_in
 
 if TYPE_CHECKING:
     from fieldshift.lattice.columns import ColumnTransform
@@ -33,6 +33,8 @@ class Program:
         self._columns = {spectrum: transform(band) for spectrum, band in bands.items()}
         spheres = {spectrum: each.sphere for spectrum, each in self._columns.items()}
         self._sweeps = [PlaneSweep(stage, grid, spheres) for stage in plan.stages]
+        products = (product for stage in plan.stages for product in stage.products)
+        self._numbers = max(numbers_in(products), default=-1) + 1
         self._linear = []
         for term in plan.linear_terms:
             factors = multiplier(term.filter, grid.fundamental * sphere.wavevectors())
@@ -43,8 +45,17 @@ class Program:
             if not isinstance(spectrum, str | int)
         }
 
-    def __call__(self, **fields: np.ndarray) -> np.ndarray:
-        """The modes below the cutoff of each expression, one a row, from those of each input."""
+    def __call__(
+        self, numbers: Sequence[float] | np.ndarray = (), /, **fields: np.ndarray
+    ) -> np.ndarray:
+        """The modes below the cutoff of each expression, one a row.
+
+        Args:
+            numbers: The expressions' run-time numbers, if they have any.
+            fields: The modes of each input field, by its name.
+        """
+        if len(numbers) < self._numbers:
+            raise ValueError(f"The expressions need {self._numbers} numbers.")
         size, dtype = self._sphere.size, self.grid.complex
         spectra: dict[Spectrum, np.ndarray] = {}
         for name in (spectrum for spectrum in self.plan.bands if isinstance(spectrum, str)):
@@ -60,7 +71,7 @@ class Program:
             spectra[term.target] += factors * spectra[term.source]
         held: dict[Line, np.ndarray] = {}
         for sweep in self._sweeps:
-            self._run(sweep, spectra, held)
+            self._run(sweep, spectra, held, np.array(numbers, self.grid.real))
         self._release(held, held.copy())
         return outputs
 
@@ -69,6 +80,7 @@ class Program:
         sweep: PlaneSweep,
         spectra: Mapping[Spectrum, np.ndarray],
         held: dict[Line, np.ndarray],
+        numbers: np.ndarray,
     ) -> None:
         """``held`` has the lines that the stage before read, some of which this one reads too."""
         self._release(held, [line for line in held if line not in sweep.stage.lines_in])
@@ -77,7 +89,7 @@ class Program:
                 held[line] = self._columns[line.spectrum].borrow()
                 self._columns[line.spectrum].to_planes(spectra[line.spectrum], line, held[line])
         written = {line: self._columns[line.spectrum].borrow() for line in sweep.stage.lines_out}
-        sweep.run(held, written)
+        sweep.run(held, written, numbers)
         for line, values in written.items():
             self._columns[line.spectrum].add_from_planes(values, line, spectra[line.spectrum])
         self._release(written, sweep.stage.lines_out)

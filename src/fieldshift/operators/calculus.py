@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from functools import cache
+from math import prod
 
 from fieldshift.operators.expression import Atom, Expression, Filter, total
 
-__all__ = ["cofactor", "derivative", "transpose"]
+__all__ = ["cofactor", "derivative", "transpose", "with_product_rule"]
 
 
 @cache
@@ -56,3 +57,24 @@ def _as_one_field(atoms: Expression) -> Expression:
         return atoms
     scale, source = nonlinear.normalized()
     return atoms - nonlinear + Expression.of(Atom(Filter(), source)) * scale
+
+
+def with_product_rule(product: Expression) -> Expression:
+    """The same polynomial, with fewer nonlinear fields to transform."""
+    return total(
+        prod(map(_expanded, monomial), start=Expression.of(coefficient))
+        for monomial, coefficient in product.terms
+    )
+
+
+@cache
+def _expanded(atom: Atom) -> Expression:
+    """∂(fg) as f∂g + g∂f, where a lone product makes that cheaper than two wide transforms."""
+    source = atom.source
+    is_gradient = atom.filter.derivatives == 1 and not atom.filter.inverse
+    if isinstance(source, str) or not is_gradient or len(source.terms) > 1:
+        return Expression.of(atom)
+    return total(
+        cofactor(source, factor) * Expression.of(factor).filtered(atom.filter)
+        for factor in source.atoms
+    )

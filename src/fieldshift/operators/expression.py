@@ -24,8 +24,11 @@ __all__ = [
     "inverse_laplacian",
     "laplacian",
     "monomial_order",
+    "number",
+    "numbers_in",
     "partial",
     "total",
+    "weighted_sum",
 ]
 
 
@@ -88,7 +91,10 @@ class Atom(_Printed):
 
     @cached_property
     def order(self) -> int:
-        return 1 if isinstance(self.source, str) else self.source.order
+        """How many input fields it multiplies. A run-time number has none."""
+        if isinstance(self.source, Expression):
+            return self.source.order
+        return 0 if self.source.startswith("#") else 1
 
 
 Monomial = tuple[Atom, ...]
@@ -131,7 +137,8 @@ class Expression(_Printed):
 
     @cached_property
     def atoms(self) -> tuple[Atom, ...]:
-        return tuple(sorted({atom for monomial, _ in self.terms for atom in monomial}))
+        """The fields that it is made of, without any run-time numbers."""
+        return tuple(sorted({a for monomial, _ in self.terms for a in monomial if a.order}))
 
     def normalized(self) -> tuple[Fraction, Expression]:
         """A number, and the expression with leading coefficient 1 that it multiplies."""
@@ -142,10 +149,12 @@ class Expression(_Printed):
         pieces: list[tuple[Atom, Fraction]] = []
         products = defaultdict(list)
         for monomial, coefficient in self.terms:
+            if not (order := monomial_order(monomial)):
+                continue
             if len(monomial) == 1:
                 pieces.append((monomial[0], coefficient))
-            elif monomial:
-                products[monomial_order(monomial)].append((monomial, coefficient))
+            else:
+                products[order].append((monomial, coefficient))
         for terms in products.values():
             scale, source = Expression(terms).normalized()
             pieces.append((Atom(Filter(), source), scale))
@@ -177,8 +186,8 @@ class Expression(_Printed):
     def __rsub__(self, other: Fraction | float) -> Expression:
         return -self + other
 
-    def __truediv__(self, number: Fraction | float) -> Expression:
-        return self * (1 / Fraction(number))
+    def __truediv__(self, divisor: Fraction | float) -> Expression:
+        return self * (1 / Fraction(divisor))
 
     def __pow__(self, exponent: int) -> Expression:
         if exponent < 0:
@@ -193,6 +202,22 @@ def total(expressions: Iterable[Expression]) -> Expression:
 def field(name: str) -> Expression:
     """An input field, with modes in 0 < |k| ≤ Λ only."""
     return Expression.of(Atom(Filter(), name))
+
+
+def number(place: int) -> Expression:
+    """The number at this place among those that are given when a program runs."""
+    return field(f"#{place}")
+
+
+def numbers_in(polynomials: Iterable[Expression]) -> dict[int, Atom]:
+    """The run-time numbers that are factors of their terms, by place."""
+    factors = {atom for each in polynomials for monomial, _ in each.terms for atom in monomial}
+    return {int(str(atom.source)[1:]): atom for atom in sorted(factors) if not atom.order}
+
+
+def weighted_sum(expressions: Iterable[Expression], *, first: int = 0) -> Expression:
+    """The sum of each expression times a run-time number, from the place ``first`` on."""
+    return total(number(place) * each for place, each in enumerate(expressions, start=first))
 
 
 def partial(expression: Expression, *axes: int) -> Expression:

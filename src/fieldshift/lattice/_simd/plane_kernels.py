@@ -45,13 +45,14 @@ def through_real_space(
     buffers: Array,
     products: int,
     points: Array,
+    numbers: Array,
 ) -> None:
     """From a plane's sheets to those of its products, one block of rows at a time."""
     for y in range(0, rows, 2 * buffers.shape[1]):
         for number, link in enumerate(reads):
             _pair_rows(sheets_in, y, link, read_factors[number], length, buffers[link.buffer])
             call(link.transform)
-        call_compiled(products, points, points)
+        call_compiled(products, points, numbers)
         for number, link in enumerate(writes):
             if link.transform:
                 call(link.transform)

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import binding, ir
 
 from fieldshift.lattice._simd.lanes import splat
-from fieldshift.operators.expression import Atom, Expression
+from fieldshift.operators.expression import Atom, Expression, numbers_in
 from fieldshift.operators.horner import ONE, Operand, factorized
 
 __all__ = ["ProductLoop"]
@@ -22,7 +22,8 @@ VECTOR_BYTES = 32
 
 
 class ProductLoop:
-    """Machine code at ``address`` that takes pointers to slots of real numbers, and to numbers.
+    """Machine code at ``address`` that takes pointers to slots of real numbers, and to the
+    expressions' run-time numbers.
 
     Args:
         atoms: The slot that holds each field.
@@ -30,7 +31,6 @@ class ProductLoop:
         dtype: Of the real numbers.
         stride: From one slot to the next.
         count: How many numbers of each slot to fill: whole vectors.
-        numbers: The atoms that are the same at every point, in the order of the second array.
     """
 
     def __init__(
@@ -41,7 +41,6 @@ class ProductLoop:
         *,
         stride: int,
         count: int,
-        numbers: Sequence[Atom] = (),
     ) -> None:
         real = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
         vector, index = ir.VectorType(real, VECTOR_BYTES // dtype.itemsize), ir.IntType(64)
@@ -53,7 +52,7 @@ class ProductLoop:
 
         code = ir.IRBuilder(entry)
         known: dict[Operand, Any] = {ONE: vector(1.0)}
-        for place, atom in enumerate(numbers):
+        for place, atom in numbers_in(product for _, product in products).items():
             known[atom] = splat(code, code.load(code.gep(function.args[1], [index(place)])), vector)
         code.branch(loop)
 
