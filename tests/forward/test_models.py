@@ -5,7 +5,7 @@ import pytest
 from oracles import lagrangian_sum
 
 from fieldshift.errors import InputError
-from fieldshift.forward import MODELS, EulerianModel, LagrangianModel
+from fieldshift.forward import MODELS, EulerianModel, LagrangianModel, eulerian
 from fieldshift.inference import PowerSpectrum
 from fieldshift.lattice import Lattice
 from fieldshift.operators import build_operators, delta
@@ -13,15 +13,16 @@ from fieldshift.posterior import ForwardModel, physical_coefficients
 
 SECOND = {"laplacian_delta": 5.0, "delta2": 0.3, "g2": -0.2}
 THIRD = SECOND | {"delta3": 0.1, "o_td": 0.3, "s_grad_g2": 0.1}
-DEFINE = {"skewed": "laplacian(delta2) * delta * g2"}
+DEFINE = {"smooth": "laplacian(delta2)", "skewed": "laplacian(delta2) * delta * g2"}
 
 
-def make(kind, biases, *, box=150, cutoff=0.2, ratio=1, precision="single", f=0, **options):
-    """A model, a linear field at the growth of a survey, and θ."""
+def make(kind, biases, *, box=150, cutoff=0.2, ratio=1, precision="single", **options):
+    """A model, a linear field and θ."""
+    growth, b1, f = options.pop("growth", 0.66), options.pop("b1", 2), options.pop("f", 0)
     linear, data = (
         Lattice(box=box, cutoff=k, precision=precision) for k in (ratio * cutoff, cutoff)
     )
-    amplitude = linear.radial(lambda k: 0.66 * np.sqrt(PowerSpectrum.default()(k) / box**3))
+    amplitude = linear.radial(lambda k: growth * np.sqrt(PowerSpectrum.default()(k) / box**3))
     model = kind(
         linear,
         data,
@@ -30,7 +31,7 @@ def make(kind, biases, *, box=150, cutoff=0.2, ratio=1, precision="single", f=0,
         epsilon=linear.sum_over_modes(amplitude**2),
         **options,
     )
-    theta = model.scaled({"alpha": 0.95, "b1": 2, **biases} | ({"f": f} if f else {}))
+    theta = model.scaled({"alpha": 0.95, "b1": b1, **biases} | ({"f": f} if f else {}))
     return model, amplitude * linear.white_noise(1, 0), theta
 
 
@@ -39,16 +40,72 @@ def distance(lattice, found, expected):
     return np.sqrt(lattice.gram(error, error) / lattice.gram(expected, expected))
 
 
+def from_the_integral(model, linear, theta, *, exact=True):
+    """The relative rms distance of F from a sum over 8n particles a side."""
+    alpha, b1, *biases = theta
+    f = biases.pop(0) / alpha if model.redshift_space else 0
+    terms = (b * each for b, each in zip(biases, model.kept.values(), strict=True))
+    size = round(8 * model.linear.cutoff / model.linear.fundamental)
+    options = {"weight": sum(terms, (b1 - alpha) * delta), "alpha": alpha, "f": f, "exact": exact}
+    expected = lagrangian_sum(model.linear, model.data, linear, size, **options)
+    return distance(model.data, model(linear, theta), expected)
+
+
 @pytest.mark.parametrize(
     ("biases", "ratio", "f"), [({}, 1, 0), (SECOND, 1, 0), (SECOND, 1.2, 0.8), (THIRD, 1.2, 0)]
 )
 def test_the_lagrangian_field_is_a_direct_sum_over_many_more_particles(biases, ratio, f):
-    model, linear, theta = make(LagrangianModel, biases, ratio=ratio, f=f)
-    terms = (b * 0.95 ** model.kept[n].order * model.kept[n] for n, b in biases.items())
-    size = round(8 * model.linear.cutoff / model.linear.fundamental)
-    weight = sum(terms, 0.95 * delta)
-    expected = lagrangian_sum(model.linear, model.data, linear, size, weight, alpha=0.95, f=f)
-    assert distance(model.data, model(linear, theta), expected) < 2e-3
+    assert from_the_integral(*make(LagrangianModel, biases, ratio=ratio, f=f)) < 2e-3
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("ratio", [1, 1.2, 1.5])
+@pytest.mark.parametrize("f", [0, 1])
+@pytest.mark.parametrize(
+    ("cutoff", "growth"), [(0.1, 0.4), (0.1, 1), (0.2, 0.66), (0.2, 1), (0.3, 0.8)]
+)
+def test_the_particles_are_enough_for_any_survey(ratio, f, cutoff, growth):
+    options = {"box": 57 / (ratio * cutoff), "cutoff": cutoff, "ratio": ratio, "growth": growth}
+    for biases, b1 in ({}, 1), (SECOND, 1.5), (SECOND | {"delta2": 2}, 4), (THIRD, 2):
+        case = make(LagrangianModel, biases, b1=b1, f=f, **options)
+        assert from_the_integral(*case, exact=False) < 2e-3
+
+
+def test_refinement_converges():
+    assert from_the_integral(*make(LagrangianModel, SECOND, refinement=2)) < 1e-4
+
+
+@pytest.mark.parametrize("ratio", [1, 1.2])
+def test_small_displacements_give_the_linear_field(ratio):
+    """This tests the slope of the kernel, and that the particles' own grid leaks nowhere."""
+    model, linear, _ = make(LagrangianModel, {}, ratio=ratio, precision="double")
+    found = model(linear, model.scaled({"alpha": 1e-5})) / 1e-5
+    assert distance(model.data, found, model.restrict(linear)) < 5e-4
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("scale", [1e3, 1e12, np.inf, np.nan])
+def test_a_diverged_field_leaves_the_model_whole(scale):
+    model, linear, theta = make(LagrangianModel, SECOND)
+
+    def both(field):
+        value, vjp = model.value_and_vjp(field, theta)
+        return np.array([value, vjp(value)])
+
+    before = both(linear)
+    assert np.isfinite(both(scale * linear)).all() <= np.isfinite(scale)
+    assert np.array_equal(both(linear), before)
+
+
+def test_large_eulerian_boxes_give_the_same_by_their_own_route(monkeypatch):
+    results = []
+    for largest in eulerian.LARGEST_GRID, 0:
+        monkeypatch.setattr(eulerian, "LARGEST_GRID", largest)
+        model, linear, theta = make(EulerianModel, THIRD | {"smooth": 3}, ratio=1.3)
+        value, vjp = model.value_and_vjp(linear, theta)
+        results.append([value, vjp(value)])
+    for lattice, *pair in zip((model.data, model.linear), *results, strict=True):
+        assert distance(lattice, *pair) < 1e-5
 
 
 CASES = [

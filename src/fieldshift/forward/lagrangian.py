@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 __all__ = ["LagrangianModel"]
 
 FIRST_BIAS = 4
-"""The run-time numbers start with those of s and s⁽²⁾, across the line of sight and then along it."""
+"""Before it come the run-time numbers of s and s⁽²⁾, across the line of sight and along it."""
 
 
 class LagrangianModel(Model):
@@ -156,8 +156,9 @@ def _layouts(
 ) -> tuple[_Layout, _Layout]:
     """The particles of F, and those that carry the missing operators."""
     cutoff, data_cutoff = cutoffs
-    # Measured: what keeps F within 2e-3 of the integral (docs/engine.md).
-    accurate = 2.65 + (2.4 if redshift_space else 1.8) * epsilon * (data_cutoff / cutoff) ** 1.5
+    # Particles a side for each mode along an axis, fitted to keep F within 2e-3 of the integral.
+    roughness = epsilon**0.5 * (data_cutoff / cutoff) ** 1.5
+    accurate = 2.95 + 2.5 * roughness * epsilon**0.5 if redshift_space else 2.6 + 1.55 * roughness
 
     def layout(weights: Iterable[Expression], operators: Operators) -> _Layout:
         # Second order is free of aliasing. Beyond it, the last half band has next to no power.

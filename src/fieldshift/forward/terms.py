@@ -9,7 +9,8 @@ from fieldshift.inference.loops import loop_sums
 from fieldshift.inference.subtraction import Counterterms
 from fieldshift.lattice import Lattice, Program
 from fieldshift.operators import Expression, derivative, field, transpose
-from fieldshift.operators.expression import total
+from fieldshift.operators.calculus import with_product_rule
+from fieldshift.operators.expression import weighted_sum
 
 __all__ = ["Terms"]
 
@@ -17,8 +18,7 @@ __all__ = ["Terms"]
 class Terms:
     """Nonlinear operators of one order. Methods return one row for each, or a weighted sum.
 
-    Coefficients enter as fields and not as numbers in the expressions, so that a fit, which
-    changes them at every step, compiles each program once.
+    Coefficients are run-time numbers, so a fit that changes them compiles each program once.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Terms:
 
     def vjp(self, weights: np.ndarray, delta: np.ndarray, left: np.ndarray) -> np.ndarray:
         """Σ b_O J_Oᵀ·left."""
-        (summed,) = self._vjp(delta=delta, **_weighted(weights, left))
+        (summed,) = self._vjp(weights, delta=delta, left=left)
         for place, response in self._counterterms.items():
             summed -= weights[place] * response * left
         return summed
@@ -59,7 +59,7 @@ class Terms:
         self, weights: np.ndarray, delta: np.ndarray, left: np.ndarray, right: np.ndarray
     ) -> np.ndarray:
         """The gradient in δ of Σ b_O left·J_O·right."""
-        return self._hessian_product(delta=delta, right=right, **_weighted(weights, left))[0]
+        return self._hessian_product(weights, delta=delta, left=left, right=right)[0]
 
     def trace(self, delta: np.ndarray) -> np.ndarray:
         """Each tr J_O, exactly. A quadratic operator has none, because δ has no mean."""
@@ -106,10 +106,6 @@ class Terms:
         return self.lattice.compile([_summed_transpose(_derivatives(self._expressions))])
 
 
-def _weighted(weights: np.ndarray, left: np.ndarray) -> dict[str, np.ndarray]:
-    return {f"left{place}": weight * left for place, weight in enumerate(weights)}
-
-
 def _derivatives(expressions: tuple[Expression, ...]) -> tuple[Expression, ...]:
     return tuple(derivative(each, field("right")) for each in expressions)
 
@@ -121,4 +117,4 @@ def _transposes(expressions: tuple[Expression, ...]) -> list[Expression]:
 
 @cache
 def _summed_transpose(expressions: tuple[Expression, ...]) -> Expression:
-    return total(transpose(each, field(f"left{place}")) for place, each in enumerate(expressions))
+    return transpose(weighted_sum(map(with_product_rule, expressions)), field("left"))
