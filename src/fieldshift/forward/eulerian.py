@@ -20,7 +20,7 @@ from fieldshift.operators.expression import weighted_sum
 __all__ = ["HIGHEST_ORDER", "TIED", "EulerianModel"]
 
 HIGHEST_ORDER = 3
-LARGEST_GRID = 100
+LARGEST_GRID = 80
 """Up to this many points a side, it is fastest to keep every field for the gradient."""
 
 TIED = {
