@@ -55,13 +55,12 @@ def test_power_counting(text, expected):
     assert diverges(operator(text), POWER, 0.1) == expected
 
 
-def test_divergence_depends_on_the_spectrum_and_the_noise():
+def test_divergence_depends_on_the_spectrum():
     standard = build_operators([*SECOND_ORDER, *THIRD_ORDER, "f3"]).values()
     assert not any(diverges(each, POWER, 0.2) for each in standard)
     assert diverges(operator("f2"), power_law(-1.5), 0.1)
     assert not diverges(operator("delta2"), power_law(-1.5), 0.1)
     assert diverges(operator("delta2"), power_law(3), 0.1)
-    assert not diverges(operator("inverse_laplacian(delta) * delta"), POWER, 0.1, noise=1000)
 
 
 @pytest.mark.parametrize(
@@ -77,12 +76,22 @@ def test_a_diverges_exactly_if_it_grows_with_the_box(text):
     assert (large > 2 * small) == diverges(x["x"], POWER, 0.1)
 
 
+def test_a_kernel_whose_terms_cancel_at_small_k_is_integrated_to_its_error():
+    x = {"x": operator("inverse_laplacian(f3)")}
+    coarse, fine = (
+        quadrature_fisher(x, POWER, box=1e3, cutoff=0.1, points=n).frame() for n in (4000, 85_000)
+    )
+    assert abs(coarse.total - fine.total).item() < 4 * coarse.error.item()
+    assert fine.error.item() < coarse.error.item() < 0.01 * fine.total.item()
+
+
 def test_a_divergent_operator_has_only_the_lattice():
     block = {"define": {"x": "inverse_laplacian(delta) * delta"}, "kept": ["x"]}
     assert set(shifts(**block).method) == {"lattice"}
     assert "diverges at small k" in load_study(STUDY | block).notes()[-1]
-    with pytest.raises(InputError, match="x diverges at small k"):
-        load_study(STUDY | block | {"methods": ["quadrature"]}).jobs()
+    for change in {"methods": ["quadrature"]}, {"noise": 1000}:
+        with pytest.raises(InputError, match="x diverges at small k"):
+            load_study(STUDY | block | change).jobs()
     with pytest.raises(InputError, match="x diverges at small k"):
         quadrature_fisher({"x": operator(block["define"]["x"])}, POWER, box=300, cutoff=0.1)
 

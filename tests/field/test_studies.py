@@ -138,6 +138,10 @@ def test_each_method_that_supports_a_study_runs(changes, methods):
         ({"noise": 1, "methods": ["lattice", "quadrature"]}, "no shot noise"),
         (CUBIC | {"noise": 1, "subtract": "none"}, "needs `subtract: all`"),
         (FOURTH | {"subtract": ["a"]}, "above third order"),
+        (
+            {"missing": "z", "define": {"z": "d[i](s[i] * delta) - s[i] * d[i](delta) + delta2"}},
+            "'z' is zero for every field",
+        ),
         ({"box": 60}, "too few modes"),
         ({"box": 1e5}, "covers k = 0.0001 to 3"),
         ({"box": 5e4, "cutoff": 2}, "above the limit"),

@@ -82,17 +82,13 @@ def quadrature_fisher(
         seed: Decides the random shifts.
     """
     power.require(box=box, cutoff=cutoff)
-    precision = least_precision(operators, power, cutoff, kept=operators)
+    least_precision(operators, power, cutoff)  # refuses sizes that no precision holds
     if reason := why_no_quadrature(operators, power, cutoff, subtract=subtract, noise=noise):
         raise InputError(reason)
     expressions = list(operators.values())
-    # Below third order the rule's error is as small as the rounding of single precision.
-    dtype = np.float32 if precision == "single" and expressions[0].order > 2 else np.float64
     terms = np.array(
         [
-            connected_terms(
-                expressions, power, cutoff, noise=noise / b1**2, points=points, rng=rng, dtype=dtype
-            )
+            connected_terms(expressions, power, cutoff, noise=noise / b1**2, points=points, rng=rng)
             for rng in np.random.default_rng(seed).spawn(REPLICATES)
         ]
     )

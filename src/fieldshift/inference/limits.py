@@ -59,7 +59,7 @@ def why_no_quadrature(
             return "above third order quadrature needs `subtract: all`"
         if noise and order == 3:
             return "shot noise needs `subtract: all`"
-    if names := [name for name, each in operators.items() if diverges(each, power, cutoff, noise)]:
+    if names := [name for name, each in operators.items() if diverges(each, power, cutoff)]:
         return (
             f"the data term of {', '.join(names)} diverges at small k for this spectrum, or all "
             "but does, so only the lattice can give A, for a finite box"

@@ -18,26 +18,25 @@ SOFTNESS = 1e-2, 1e-3
 POINTS = 8
 
 
-def diverges(expression: Expression, power: Spectrum, cutoff: float, noise: float = 0) -> bool:
+def diverges(expression: Expression, power: Spectrum, cutoff: float) -> bool:
     """Whether the operator's A diverges at small k, or converges too slowly to be integrated.
 
     A kernel is singular only where the sum of some legs vanishes. So the legs are split into groups
     in every way, and all the groups' sums go to zero together as λ. The kernel's power of λ is
-    measured, and those of the spectra and of the volume are added to it.
+    measured, and those of the spectra and of the volume are added to it. Shot noise is left out:
+    it may cut a divergence off, but only at wavelengths far beyond any box.
 
     Args:
         expression: An operator of one order.
         power: P in (Mpc/h)³, which must be a power law at the smallest k.
         cutoff: Λ in h/Mpc.
-        noise: The shot noise over b1², in (Mpc/h)³.
     """
     slope = float(np.diff(np.log10(power(np.array([1e-10, 1e-9]))))[0])
     # A steeper P could make A converge, but not the linear response f(k), which lacks that factor.
-    each_leg = min(slope, 1) * (2 if noise and slope > 0 else 1)
-    as_output = slope * (0 if noise and slope > 0 else -1)
+    each_input = min(slope, 1)
     for sizes, exponents in _kernel_exponents(expression, cutoff).items():
         is_soft = np.repeat(sizes, sizes) == 1
-        spectra = each_leg * (is_soft.sum() - is_soft) + as_output * is_soft
+        spectra = each_input * (is_soft.sum() - is_soft) - slope * is_soft
         if (3 * (len(sizes) - 1) + 2 * exponents + spectra <= SLOWEST).any():
             # A kernel that is zero has only the powers of its rounding errors.
             return not dependent_operators({"": expression}, within=1e-12)

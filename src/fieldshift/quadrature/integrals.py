@@ -33,7 +33,6 @@ def connected_terms(
     noise: float = 0,
     points: int,
     rng: np.random.Generator,
-    dtype: type = float,
 ) -> np.ndarray:
     """One unbiased estimate of the data and Jacobian terms of A per unit volume, at b1 = 1.
 
@@ -44,7 +43,6 @@ def connected_terms(
         noise: The shot noise over b1², in (Mpc/h)³.
         points: The least number of points of the rule.
         rng: Gives the rule's random shift.
-        dtype: That of the kernels. The sums are in double precision.
 
     Returns:
         An array of shape (2, operators, operators).
@@ -60,7 +58,8 @@ def connected_terms(
         momenta, weight = closed_polygons(unit[:, start : start + BATCH], order, cutoff)
         spectra = power(np.linalg.norm(momenta, axis=1))
         root_weight = np.sqrt(weight * np.prod(spectra**2 / (spectra + noise), axis=0))
-        kernels, summed = Kernels(momenta, dtype), 0.0
+        # Single precision would not do: a kernel's terms may cancel where it has 1/k².
+        kernels, summed = Kernels(momenta), 0.0
         for out in legs:
             others = tuple(leg for leg in legs if leg != out)
             t = kernels(expressions, others) * (root_weight / spectra[out])

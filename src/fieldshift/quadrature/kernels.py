@@ -27,8 +27,8 @@ class Kernels:
     is kept, and it is shared between all expressions and choices of legs.
     """
 
-    def __init__(self, momenta: np.ndarray, dtype: type = float) -> None:
-        self._momenta, self._dtype = momenta, dtype
+    def __init__(self, momenta: np.ndarray) -> None:
+        self._momenta = momenta
         self._parts: dict[tuple[Operand, Legs], np.ndarray] = {}
         self._filters: dict[Legs, np.ndarray] = {}
 
@@ -47,7 +47,7 @@ class Kernels:
         return part
 
     def _sum(self, expression: Expression, legs: Legs) -> np.ndarray:
-        value: np.ndarray = np.zeros(self._momenta.shape[2:], self._dtype)
+        value: np.ndarray = np.zeros(self._momenta.shape[2:])
         for coefficient, first, second in _steps(expression):
             if second is ONE:
                 value += coefficient * self._part(first, legs)
@@ -64,7 +64,7 @@ class Kernels:
         if legs not in self._filters:
             k = self._momenta[list(legs)].sum(axis=0)
             k2 = np.einsum("i...,i...", k, k)
-            self._filters[legs] = np.array([*k, -1 / np.where(k2, k2, 1), k2 > 0], self._dtype)
+            self._filters[legs] = np.array([*k, -1 / np.where(k2, k2, 1), k2 > 0])
         *factors, value = self._filters[legs]
         for factor, power in zip(factors, atom.filter, strict=True):
             for _ in range(power):

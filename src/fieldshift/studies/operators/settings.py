@@ -17,6 +17,7 @@ from fieldshift.inference.limits import (
 )
 from fieldshift.inference.subtraction import needs_counterterms
 from fieldshift.operators import Expression
+from fieldshift.quadrature import dependent_operators
 from fieldshift.studies.field import FieldStudy, Sensitivity
 
 __all__ = ["OperatorsSettings", "label"]
@@ -50,6 +51,9 @@ class OperatorsSettings(FieldStudy):
             raise InputError(f"coefficients: {unknown('missing operator', name, missing)}")
         common_order(kept | missing)
         self.require_independent(kept)
+        for name, operator in missing.items():
+            if dependent_operators({name: operator}, within=1e-12):
+                raise InputError(f"missing: '{name}' is zero for every field; drop it")
         return dict(sorted((kept | missing).items()))
 
     @property

@@ -19,7 +19,7 @@ __all__ = ["OperatorsStudy"]
 
 TASKS = "fieldshift.studies.operators.tasks"
 # Quadrature, for each point, operator and ordering of the legs.
-SECONDS_PER_KERNEL = 7e-9
+SECONDS_PER_KERNEL = 8e-9
 
 
 class OperatorsStudy(OperatorsSettings):
