@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -131,3 +133,25 @@ def small():
 @pytest.fixture
 def project(new_project):
     return new_project("my café")
+
+
+@pytest.fixture
+def compile_latex(tmp_path):
+    """Set files of tables in an article, and require that each is labelled and fits its page."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("LaTeX is not installed")
+
+    def compile_files(files):
+        tables = [path.read_text() for path in files]
+        assert tables and all(r"\label{tab:" in table for table in tables)
+        body = "\\clearpage\n".join(tables)
+        document = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+        (tmp_path / "all.tex").write_text(document)
+        command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout
+        assert not re.search(r"Overfull .hbox.*\n+ ?\[\] ?\n|Float too large", done.stdout), (
+            done.stdout
+        )
+
+    return compile_files

@@ -87,6 +87,10 @@ def test_a_wheel_gives_the_papers_tables(from_wheel):
     assert_papers_tables(from_wheel)
 
 
+def test_the_papers_tables_compile_and_fit_the_page(from_wheel, compile_latex):
+    compile_latex(from_wheel.glob("*/tables/*.tex"))
+
+
 def test_a_git_url_gives_the_papers_tables(home, from_wheel):
     (home.parent / "repository").symlink_to(home / "clone")
     fieldshift, folder = install(home, "git", f"git+{(home.parent / 'repository').as_uri()}")

@@ -1,7 +1,6 @@
 import io
 import json
-import shutil
-import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 from urllib.parse import unquote
 
@@ -12,9 +11,11 @@ import pytest
 from fieldshift.campaign.results import MANIFEST, PAGE, Product, to_csv
 from fieldshift.report.build import render_section
 from fieldshift.report.content import Plot, Section, Table
-from fieldshift.report.formats import to_cells, to_latex
+from fieldshift.report.formats import to_cells
+from fieldshift.report.latex import to_latex
 from fieldshift.report.page import make_page
 from fieldshift.report.style import new_figure, plain, styled
+from fieldshift.report.terminal import show_answers
 
 NAME = r"_<b>$\x^{&%#~[1]$"
 
@@ -40,13 +41,42 @@ def test_cells_show_significant_digits():
     ]
     assert cells.numeric == [True, True, True, False, True, True]
     assert r"$0.25$ & $-2.35\times10^{-7}$ & $100$ & no & $20$ & $0.132$ \\" in to_latex(
-        table, cells
+        table, cells, "t"
     )
+
+
+def test_values_are_rounded_to_their_errors():
+    table = table_of(
+        shift=[1.23456, 1.23456, 12345.6, 0.0004, 1.23456, np.nan, 0.9996],
+        error=[0.456, 1.26e-7, 2345.0, 0.31, np.nan, 0.1, 0.0996],
+    )
+    assert to_cells(table).rows == [
+        ["1.23", "0.46"],
+        ["1.23", "1.3e-7"],
+        ["12300", "2300"],
+        ["0", "0.31"],
+        ["1.23", ""],
+        ["", "0.10"],
+        ["1.00", "0.10"],
+    ]
+
+
+def test_the_terminal_ends_within_a_screen(tmp_path, capsys):
+    table = table_of(x=range(30))
+    section = Section([f"Answer {n}." for n in range(20)], [replace(table, headline=True)])
+    for name in "abcdefg":
+        (tmp_path / name).mkdir()
+        manifest = render_section(section)[0] | {"title": "A title"}
+        (tmp_path / name / MANIFEST).write_text(json.dumps(manifest))
+    show_answers(tmp_path, "abcdefg")
+    output = capsys.readouterr().out
+    assert len(output.splitlines()) == 50
+    assert output.count("Answer 3.") == output.count("more in the report") == 7
 
 
 def test_names_stay_text_in_latex():
     table = table_of(**{"⟨δ²⟩/σ": [NAME]})
-    latex = to_latex(table, to_cells(table))
+    latex = to_latex(table, to_cells(table), "t")
     assert r"$\langle$$\delta$$^{2}$$\rangle$/$\sigma$ \\" in latex
     assert r"\_$<$b$>$\$\textbackslash{}x\textasciicircum{}\{\&\%\#" in latex
 
@@ -83,7 +113,14 @@ def study_folder(tmp_path):
         tables = [Table(name, name, name, frame, headline=first) for first in (True, False)]
         section = Section([name], tables, [Plot(name, name, name, figure)])
         manifest, files = render_section(section)
-    manifest |= {"kind": "toy", "notes": [name], "settings": name, "jobs": []}
+    manifest |= {
+        "kind": "toy",
+        "title": name,
+        "question": name,
+        "notes": [name],
+        "settings": name,
+        "jobs": [],
+    }
     files[MANIFEST] = json.dumps(manifest).encode()
     Product("figures", tmp_path / name, [MANIFEST], "0").publish(files, [])
     return tmp_path / name
@@ -101,11 +138,9 @@ def test_the_page_keeps_names_as_text_and_needs_no_other_file(study_folder):
     assert all(file.stat().st_size for file in files)
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
-def test_the_latex_compiles(study_folder, tmp_path):
-    tables = "".join(path.read_text() for path in study_folder.glob("tables/*.tex"))
-    document = rf"\documentclass{{article}}\begin{{document}}{tables}\end{{document}}"
-    (tmp_path / "all.tex").write_text(document)
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+def test_the_latex_compiles_and_fits_the_page(study_folder, compile_latex):
+    numbers = np.random.default_rng(1).normal(size=(450, 14)) * 10.0 ** np.arange(-7, 7)
+    wide = pd.DataFrame(numbers).add_prefix("A Wide Heading ").assign(note="some words " * 9)
+    table = Table("wide", "A title", "A caption. " * 30, wide.rename_axis("row"))
+    (study_folder / "tables" / "wide.tex").write_text(to_latex(table, to_cells(table), "wide"))
+    compile_latex(study_folder.glob("tables/*.tex"))

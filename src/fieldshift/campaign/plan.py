@@ -58,7 +58,7 @@ def plan_study(study: Study, folder: Path, block: Mapping[str, Any] | None = Non
     is_importable = type(study).__module__ != "__main__"
     stamp = fingerprint(
         FORMAT,
-        study.model_dump(exclude={"ranks"}),
+        study.model_dump(exclude={"ranks", "title"}),
         [(label, inventory.keys[label], job.draws) for label, job in inventory.jobs.items()],
         trace_code([own] if is_importable else []).digest,
     )
@@ -66,7 +66,7 @@ def plan_study(study: Study, folder: Path, block: Mapping[str, Any] | None = Non
     style = ""
     if block is not None:
         code = trace_code([kind_of(block).section, MAKERS["figures"]])
-        style = fingerprint(code.digest, notes)
+        style = fingerprint(code.digest, notes, study.title, kind_of(block))
     figures = Product("figures", folder, [MANIFEST], stamp, style)
     tables.require_room()
     if block is not None:

@@ -55,6 +55,9 @@ class Settings(BaseModel):
 class Study(Settings):
     """A named block under ``studies``."""
 
+    title: str | None = None
+    """Its heading in the report. Default: its name."""
+
     _cache: Path | None = PrivateAttr(None)
 
     def keeping_cache(self, folder: Path) -> Self:

@@ -15,7 +15,8 @@ from fieldshift.campaign.config import kind_of, load_study
 from fieldshift.campaign.results import MANIFEST, Product, table_files, to_csv
 from fieldshift.files import slug
 from fieldshift.report.content import Plot, Section, Table
-from fieldshift.report.formats import flat, to_cells, to_latex
+from fieldshift.report.formats import flat, to_cells
+from fieldshift.report.latex import to_latex
 
 __all__ = ["make_figures", "make_tables", "render_section"]
 
@@ -53,10 +54,12 @@ def make_figures(
         tables.publish(table_files(study, frames, records), checksums)
     with styled():
         section = pkgutil.resolve_name(kind_of(block).section)(study, frames, records)
-        described, files = render_section(section)
+        described, files = render_section(section, figures.folder.name)
     manifest = {
         "format_version": store.FORMAT,
         "kind": block["kind"],
+        "title": study.title or figures.folder.name,
+        "question": kind_of(block).question,
         "notes": notes,
         "settings": _as_yaml(block),
         "jobs": [_provenance(label, source) for label, source in sources.items()],
@@ -66,14 +69,14 @@ def make_figures(
     figures.publish(files, checksums)
 
 
-def render_section(section: Section) -> tuple[dict[str, Any], Files]:
+def render_section(section: Section, study: str = "study") -> tuple[dict[str, Any], Files]:
     """A section's description, and its files: CSV and LaTeX for a table, PNG and PDF for a plot."""
     files: Files = {}
     tables = zip(section.tables, _stems("tables", section.tables), strict=True)
     plots = zip(section.plots, _stems("figures", section.plots), strict=True)
     described = {
         "answers": section.answers,
-        "tables": [_render_table(table, stem, files) for table, stem in tables],
+        "tables": [_render_table(table, study, stem, files) for table, stem in tables],
         "plots": [_render_plot(plot, stem, files) for plot, stem in plots],
     }
     return described, files
@@ -95,11 +98,13 @@ def _stems(subfolder: str, items: Sequence[Table | Plot]) -> list[str]:
     return stems
 
 
-def _render_table(table: Table, stem: str, files: Files) -> dict[str, Any]:
+def _render_table(table: Table, study: str, stem: str, files: Files) -> dict[str, Any]:
     cells = to_cells(table)
     names = {"CSV": f"{stem}.csv", "LaTeX": f"{stem}.tex"}
     files[names["CSV"]] = to_csv(flat(table.frame)).encode()
-    files[names["LaTeX"]] = to_latex(table, cells).encode()
+    files[names["LaTeX"]] = to_latex(
+        table, cells, f"{slug(study)}:{slug(Path(stem).name)}"
+    ).encode()
     described = {"title": table.title, "caption": table.caption, "headline": table.headline}
     return {**described, "files": names, **asdict(cells)}
 

@@ -1,7 +1,7 @@
 """What a study puts in the report.
 
-Each kind has a module ``fieldshift.report.<kind>`` with a function
-``section(study, tables, records) -> Section``.
+Each kind has a function ``section(study, tables, records) -> Section``. Its first answer and its
+first plot lead the page.
 """
 
 from __future__ import annotations
@@ -18,7 +18,11 @@ __all__ = ["Plot", "Section", "Table"]
 
 @dataclass(frozen=True)
 class Table:
-    """Shown on the page, and written as CSV and LaTeX. All its text is plain text."""
+    """Shown on the page, and written as CSV and LaTeX. All its text is plain text.
+
+    A column named ``error``, ``… error`` or ``error of …`` is that of the column before it, whose
+    values are then shown rounded to it.
+    """
 
     name: str
     title: str

@@ -1,7 +1,6 @@
-"""A table's cells as text, and that text as LaTeX."""
+"""A table's cells as text."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -11,24 +10,9 @@ import pandas as pd
 
 from fieldshift.report.content import Table
 
-__all__ = ["Cells", "flat", "to_cells", "to_latex"]
+__all__ = ["Cells", "flat", "to_cells"]
 
-SUPERSCRIPTS = dict(zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ᵀ", "0123456789+-()T", strict=True))
-SUBSCRIPTS = dict(zip("₀₁₂₃₄₅₆₇₈₉ᵢⱼ", "0123456789ij", strict=True))
-MATHEMATICS = {
-    **{sign: sign for sign in "<>|"},
-    **{"−": "-", "±": r"\pm", "×": r"\times", "·": r"\cdot", "≈": r"\approx", "≠": r"\neq"},
-    **{"≤": r"\leq", "≥": r"\geq", "→": r"\to", "∞": r"\infty", "∝": r"\propto", "√": r"\surd"},
-    **{"⟨": r"\langle", "⟩": r"\rangle", "∂": r"\partial", "∇": r"\nabla", "µ": r"\mu"},
-}
-ESCAPES = {
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    **{sign: f"{{{sign}}}" for sign in "[]*"},  # at the start of a row these would belong to \\
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    "\n": " ",
-}
-# LaTeX has no commands for the Greek capitals that look like Latin ones.
-GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+ERROR = re.compile(r"(.* )?error|error of .*")
 
 
 @dataclass(frozen=True)
@@ -51,33 +35,20 @@ def flat(frame: pd.DataFrame) -> pd.DataFrame:
 def to_cells(table: Table) -> Cells:
     frame = flat(table.frame)
     columns = [_column(frame.iloc[:, i].tolist(), table.digits) for i in range(frame.shape[1])]
+    for i, name in enumerate(frame.columns):
+        pair = frame.iloc[:, i - 1 : i + 1]
+        if i and ERROR.fullmatch(name) and all(map(pd.api.types.is_float_dtype, pair.dtypes)):
+            for row, (value, error) in enumerate(pair.itertuples(index=False)):
+                if 0 < error < np.inf:
+                    columns[i][row] = _significant(error, 2)
+                    columns[i - 1][row] = (
+                        _to_error(value, error, table.digits) or columns[i - 1][row]
+                    )
     return Cells(
         columns=list(frame.columns),
         numeric=[all(re.match(r"[-+<>]?\s?\d|$", cell) for cell in column) for column in columns],
         rows=[list(row) for row in zip(*columns, strict=True)],
     )
-
-
-def to_latex(table: Table, cells: Cells) -> str:
-    """A ``table`` environment that needs no package."""
-
-    def line(row: list[str]) -> str:
-        return " & ".join(map(_latex_cell, row)) + r" \\"
-
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{_latex_text(table.title.rstrip('.'))}. {_latex_text(table.caption)}}}",
-        rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in cells.numeric)}}}",
-        r"\hline",
-        line(cells.columns),
-        r"\hline",
-        *map(line, cells.rows),
-        r"\hline",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
 
 
 def _column(values: list[Any], digits: int) -> list[str]:
@@ -100,34 +71,22 @@ def _column(values: list[Any], digits: int) -> list[str]:
             return str(value)
         if rounded:
             return f"{float(value) + 0.0:.{decimals}f}"
-        number = f"{float(value) + 0.0:{'' if exact or not value else '#'}.{digits}g}"
-        if 10**digits <= abs(float(number)) < 1e6:
-            return f"{float(number):.0f}"
-        return re.sub(r"\.?e\+?(-?)0*", r"e\1", number).removesuffix(".")
+        return _significant(float(value), digits, zeros=not exact)
 
     return [text(value) for value in values]
 
 
-def _latex_cell(cell: str) -> str:
-    if number := re.fullmatch(r"([-+]?\d+\.?\d*)(?:e(-?\d+))?", cell):
-        return f"${number[1]}$" if number[2] is None else rf"${number[1]}\times10^{{{number[2]}}}$"
-    return _latex_text(cell)
+def _to_error(value: float, error: float, digits: int) -> str:
+    """The value to its error's second digit, if that is fewer than ``digits``."""
+    place = int(f"{error:.1e}".partition("e")[2]) - 1
+    if not np.isfinite(value) or not (rounded := round(value, -place)):
+        return "0" if np.isfinite(value) else ""
+    known = int(f"{rounded:e}".partition("e")[2]) - place + 1
+    return _significant(rounded, known) if known <= digits else ""
 
 
-def _latex_text(text: str) -> str:
-    def convert(match: re.Match[str]) -> str:
-        sign = match[0]
-        if match["bar"]:
-            return rf"\={{{_latex_text(sign[0])}}}"
-        if match["above"]:
-            return f"$^{{{''.join(map(SUPERSCRIPTS.__getitem__, sign))}}}$"
-        if match["below"]:
-            return f"$_{{{''.join(map(SUBSCRIPTS.__getitem__, sign))}}}$"
-        if sign in GREEK:
-            name = unicodedata.name(sign).split()[-1].lower().replace("lamda", "lambda")
-            return f"$\\{name.title() if sign.isupper() else name}$"
-        return f"${MATHEMATICS[sign]}$" if sign in MATHEMATICS else ESCAPES.get(sign, sign)
-
-    above, below = "".join(SUPERSCRIPTS), "".join(SUBSCRIPTS)
-    signs = f"(?P<bar>.\N{COMBINING MACRON})|(?P<above>[{above}]+)|(?P<below>[{below}]+)|."
-    return re.sub(signs, convert, text, flags=re.DOTALL)
+def _significant(value: float, digits: int, *, zeros: bool = True) -> str:
+    number = f"{value + 0.0:{'#' if zeros and value else ''}.{digits}g}"
+    if 10**digits <= abs(float(number)) < 1e6:
+        return f"{float(number):.0f}"
+    return re.sub(r"\.?e\+?(-?)0*", r"e\1", number).removesuffix(".")

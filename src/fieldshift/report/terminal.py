@@ -1,9 +1,14 @@
 """What a run says: its notes, its progress, and its answers."""
 
+import io
+import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -15,7 +20,7 @@ from fieldshift.campaign.run import Run, Step, Watcher
 
 __all__ = ["Bars", "Messages", "say", "show_answers", "show_table"]
 
-MOST_ROWS = 40
+MOST_LINES = 50
 LOG_SECONDS = 15
 """Between lines of progress, where the output is a file."""
 
@@ -112,22 +117,47 @@ def show_notes(run: Run) -> None:
 
 
 def show_answers(results: Path, studies: Sequence[str]) -> None:
-    for study in studies:
-        manifest = read_manifest(results / study)
+    """Each study's first answer, and as much more as fits on a screen."""
+    manifests = [read_manifest(results / study) for study in studies]
+    parts = [list(_parts(manifest)) for manifest in manifests]
+    shown = [min(1, len(each)) for each in parts]
+    room = MOST_LINES - 2 - sum(2 + sum(height for height, _ in each[:1]) for each in parts)
+    for place in range(1, max(map(len, parts))):
+        for n, each in enumerate(parts):
+            if shown[n] == place < len(each) and each[place][0] <= room:
+                shown[n], room = place + 1, room - each[place][0]
+    for study, manifest, each, count in zip(studies, manifests, parts, shown, strict=True):
+        left = max(0, len(manifest["answers"]) - count)
+        title = study if manifest["title"] == study else f"{study}: {manifest['title']}"
         say()
-        say(study, "bold underline")
-        for answer in manifest["answers"]:
-            say(f"• {answer}")
-        for table in manifest["tables"]:
-            if table["headline"]:
-                say()
-                say(table["title"], "bold")
-                say(table["caption"], "dim")
-                show_table(table["columns"], table["numeric"], table["rows"][:MOST_ROWS])
-                if (more := len(table["rows"]) - MOST_ROWS) > 0:
-                    say(f"… and {more} more rows in {study}/{table['files']['CSV']}", "dim")
+        say(title + f" ({left} more in the report)" * bool(left), "bold")
+        for _, show in each[:count]:
+            show()
     say()
     say(f"The report is {results / PAGE}", "bold")
+
+
+def _parts(manifest: Mapping[str, Any]) -> Iterator[tuple[int, Callable[[], None]]]:
+    """The lines that each answer and each headline table takes, and how to show it."""
+    for answer in manifest["answers"]:
+        yield _height(say, f"• {answer}")
+    for table in manifest["tables"]:
+        if table["headline"]:
+            yield _height(_show_headline, table)
+
+
+def _height(show: Callable[[Any], None], subject: Any) -> tuple[int, Callable[[], None]]:
+    with redirect_stdout(io.StringIO()) as shown:
+        show(subject)
+    width = console.width if console.is_terminal else math.inf
+    lines = shown.getvalue().splitlines()
+    return sum(math.ceil(len(line) / width) or 1 for line in lines), partial(show, subject)
+
+
+def _show_headline(table: Mapping[str, Any]) -> None:
+    say(table["title"], "bold")
+    say(table["caption"], "dim")
+    show_table(table["columns"], table["numeric"], table["rows"])
 
 
 def _steps_left(run: Run, study: str) -> list[Step]:
