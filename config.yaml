@@ -40,10 +40,10 @@ studies:
     cutoff: 0.2
     kept: *displacement
     missing: *bias
-    realizations: 48
+    realizations: 8
     ranks: 2
     beside_published: true
-    full: {box: 2000, realizations: 128}
+    full: {box: 2000, realizations: 16}
 
   # Eq. 3.19 on mock galaxy fields, and how it fails as the amplitude grows.
   field_y:

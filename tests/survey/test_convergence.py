@@ -1,13 +1,13 @@
 """Finer settings change nothing, and the quoted errors are real. Use -s to see the figures."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pytest
 from survey.surveys import CUBIC, SECOND_ORDER, make_likelihood
 
-from fieldshift.likelihood import Analysis, simulation_box, tune
+from fieldshift.likelihood import Analysis, Response, simulation_box, tune
 from fieldshift.likelihood.forecast import Forecaster
 from fieldshift.likelihood.goal import Goal
 
@@ -22,6 +22,25 @@ SETUPS = pytest.mark.parametrize(
 )
 # Shifts and their errors are both linear in it. A small one needs only the fewest mocks.
 COEFFICIENT = 0.005
+
+
+class HalfSteps(Forecaster):
+    """Splits each kick of the default chains in two, so that the step's effect stands out."""
+
+    @cached_property
+    def response(self):
+        response, other = (Response(self.likelihood, self.sampler, seed=seed) for seed in (1, 0))
+        whole = response.noise
+
+        def noise(number, chain, steps):
+            (first, *kicks), (_, *splits) = (
+                f(number, chain, steps // 2) for f in (whole, other.noise)
+            )
+            pairs = zip(kicks, splits, strict=True)
+            return [first, *((a + sign * b) / 2**0.5 for a, b in pairs for sign in (1, -1))]
+
+        response.noise = noise
+        return response
 
 
 def make_forecaster(tracer, cutoff, seed, *, accuracy=0.05, refinement=1):
@@ -64,7 +83,7 @@ def test_finer_settings_change_nothing(tracer, cutoff, variant):
     shorter = replace(longer, step=sampler.step / 2, steps=2 * sampler.steps)
     refined = {
         "modes": lambda: make_forecaster(tracer, cutoff, 1, accuracy=0.025),
-        "step": lambda: replace(forecaster, sampler=shorter),
+        "step": lambda: HalfSteps(forecaster.likelihood, forecaster.analysis, shorter),
         "burn_in": lambda: replace(forecaster, sampler=longer),
         "assignment": lambda: make_forecaster(tracer, cutoff, 1, refinement=2),
     }[variant]()

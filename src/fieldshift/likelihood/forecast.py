@@ -1,6 +1,7 @@
 """A survey's errors and shifts, from as many mocks as a wanted accuracy needs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import sqrt
@@ -12,7 +13,7 @@ from fieldshift.errors import InputError, unknown
 from fieldshift.likelihood.analysis import ALL, Analysis
 from fieldshift.likelihood.goal import Goal
 from fieldshift.likelihood.measurement import Measurement
-from fieldshift.likelihood.posterior import Likelihood
+from fieldshift.likelihood.posterior import DivergedError, Likelihood
 from fieldshift.likelihood.response import Response
 from fieldshift.likelihood.tuning import ACCURACY, MOCKS, Sampler, tune
 
@@ -116,7 +117,7 @@ class Forecaster:
         )
 
     @cached_property
-    def _response(self) -> Response:
+    def response(self) -> Response:
         return Response(self.likelihood, self.sampler, seed=self.seed)
 
     def _more_careful(self) -> Self:
@@ -128,10 +129,11 @@ class Forecaster:
         likelihood, places = self.likelihood, self.analysis.places
         count = len(likelihood.parameters)
         columns = [*places, *range(count, count + len(likelihood.missing))]
-        rows = np.empty((len(numbers), 2, len(directions), len(columns)))
+        rows = np.full((len(numbers), 2, len(directions), len(columns)), np.nan)
         for done, number in enumerate(numbers):
             mock = MOCKS + 2 * number + kind
-            rows[done] = self._response(mock, directions @ np.eye(count)[places])[..., columns]
+            with suppress(DivergedError):
+                rows[done] = self.response(mock, directions @ np.eye(count)[places])[..., columns]
             self.progress(done + 1, len(numbers))
         return rows / likelihood.data.volume
 

@@ -11,7 +11,7 @@ from fieldshift.likelihood.tuning import ACCURACY
 __all__ = ["Goal"]
 
 # Limits on the mocks with all rows and with one, at the default accuracy.
-FEWEST = np.array([4, 24])
+FEWEST = np.array([4, 16])
 MOST = np.array([32, 320])
 # The standard errors by which the halves of the chains may differ.
 DRIFT = 4

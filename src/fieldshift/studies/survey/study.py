@@ -19,7 +19,7 @@ __all__ = ["SurveyStudy"]
 
 TASKS = "fieldshift.studies.survey.tasks"
 # Typical of one mock's two chains at one θ, for the estimates of time.
-GRADIENTS = 80
+GRADIENTS = 100
 # The jobs that share a cutoff's mocks at the default accuracy, and at most.
 SHARES, MOST_SHARES = 2, 64
 # Below this accuracy the particles' own error, of up to 1%, would show.
