@@ -22,23 +22,20 @@ __all__ = [
     "WIDE",
     "Array",
     "broadcast",
-    "conjugate",
     "halves",
     "inlined",
+    "interleaved",
     "intrinsic",
     "joined",
     "lane",
     "load",
+    "load_parts",
     "load_transposed",
     "load_wide",
     "prefetch",
-    "reverse",
     "splat",
     "store",
     "sums",
-    "times",
-    "times_i",
-    "transposed",
     "wide",
 ]
 
@@ -175,8 +172,15 @@ def _shuffler(*places: int) -> Any:
     return shuffle
 
 
-_swap_parts = _shuffler(1, 0, 3, 2, 5, 4, 7, 6)
-_backwards = _shuffler(6, 7, 4, 5, 2, 3, 0, 1)
+def _in_fours(*places: int) -> Any:
+    """The same shuffle of each four lanes of two wide vectors, which any machine does quickly."""
+    return _shuffler(*(start + place for start in range(0, WIDE, 4) for place in places))
+
+
+_real_parts = _in_fours(0, 2, WIDE, WIDE + 2)
+_imaginary_parts = _in_fours(1, 3, WIDE + 1, WIDE + 3)
+_first_numbers = _in_fours(0, WIDE, 1, WIDE + 1)
+_last_numbers = _in_fours(2, WIDE + 2, 3, WIDE + 3)
 _evens = _shuffler(0, 1, 8, 9, 4, 5, 12, 13)
 _odds = _shuffler(2, 3, 10, 11, 6, 7, 14, 15)
 _fronts = _shuffler(0, 1, 2, 3, 8, 9, 10, 11)
@@ -206,33 +210,21 @@ def sums(a: Any, b: Any, c: Any, d: Any) -> Any:
     return parts + _backs(parts, parts)
 
 
-@intrinsic
-def conjugate(_: Any, tile: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fmul(args[0], ir.Constant(args[0].type, [1, -1] * TILE), flags=["contract"])
-
-    return tile(tile), emit
+@inlined
+def load_parts(array: Array, index: int) -> Any:
+    """The real and the imaginary parts of WIDE complex numbers, in some order."""
+    first, second = load_wide(array, index), load_wide(array, index + WIDE)
+    return _real_parts(first, second), _imaginary_parts(first, second)
 
 
 @inlined
-def reverse(tile: Any) -> Any:
-    return _backwards(tile, tile)
+def interleaved(real: Any, imaginary: Any) -> Any:
+    """The two vectors of which ``load_parts`` would give these."""
+    return _first_numbers(real, imaginary), _last_numbers(real, imaginary)
 
 
 @inlined
-def times_i(tile: Any) -> Any:
-    flipped = conjugate(tile)
-    return _swap_parts(flipped, flipped)
-
-
-@inlined
-def times(tile: Any, factor: Any, is_imaginary: bool) -> Any:
-    """The product with a real factor, given once for each part, or with i times that."""
-    return times_i(tile) * factor if is_imaginary else tile * factor
-
-
-@inlined
-def transposed(a: Any, b: Any, c: Any, d: Any) -> Any:
+def _transposed(a: Any, b: Any, c: Any, d: Any) -> Any:
     """The columns of the square of complex numbers with these rows."""
     even_ab, odd_ab, even_cd, odd_cd = _evens(a, b), _odds(a, b), _evens(c, d), _odds(c, d)
     return (
@@ -247,4 +239,4 @@ def transposed(a: Any, b: Any, c: Any, d: Any) -> Any:
 def load_transposed(array: Array, index: int, down: int) -> Any:
     """The columns of the square of complex numbers whose rows are ``down`` apart."""
     a, b = load(array, index), load(array, index + down)
-    return transposed(a, b, load(array, index + 2 * down), load(array, index + 3 * down))
+    return _transposed(a, b, load(array, index + 2 * down), load(array, index + 3 * down))

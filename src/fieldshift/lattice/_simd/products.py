@@ -12,13 +12,11 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 
-from fieldshift.lattice._simd.lanes import splat
+from fieldshift.lattice._simd.lanes import WIDE, splat
 from fieldshift.operators.expression import Atom, Expression, numbers_in
 from fieldshift.operators.horner import ONE, Operand, factorized
 
-__all__ = ["ProductLoop"]
-
-VECTOR_BYTES = 32
+__all__ = ["ProductLoop", "compiled"]
 
 
 class ProductLoop:
@@ -43,7 +41,7 @@ class ProductLoop:
         count: int,
     ) -> None:
         real = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
-        vector, index = ir.VectorType(real, VECTOR_BYTES // dtype.itemsize), ir.IntType(64)
+        vector, index = ir.VectorType(real, 4 * WIDE // dtype.itemsize), ir.IntType(64)
         module = ir.Module()
         kind = ir.FunctionType(ir.VoidType(), [vector.as_pointer(), real.as_pointer()])
         function = ir.Function(module, kind, "run")
@@ -80,7 +78,7 @@ class ProductLoop:
         step.add_incoming(following, loop)
         code.cbranch(code.icmp_signed("<", following, index(count // vector.count)), loop, end)
 
-        self._engine = _compiled(str(module))
+        self._engine = compiled(str(module))
         self.address: int = self._engine.get_function_address("run")
         self._function = PYFUNCTYPE(None, c_void_p, c_void_p)(self.address)
 
@@ -90,7 +88,8 @@ class ProductLoop:
 
 
 @lru_cache(maxsize=64)
-def _compiled(assembly: str) -> Any:
+def compiled(assembly: str) -> Any:
+    """An engine that holds the machine code of a module, for as long as it is kept."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
