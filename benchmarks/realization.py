@@ -7,6 +7,7 @@ import argparse
 import json
 import resource
 import time
+from collections import Counter
 
 from mpi4py import MPI
 
@@ -52,12 +53,29 @@ result = {"grid": describe(terms.program.grid.shape), "seconds": best_seconds(te
 peak_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 result["peak_mib"] = round(comm.allreduce(peak_kib) / 1024)
 if args.split:
-    left = result["seconds"]
-    result["split"] = {}
-    for axis, module in (("z", planes), ("y", sheets), ("x", columns)):
-        module.row_transform = lambda *_, **__: int  # a call that does nothing
-        after = best_seconds(nine_operators())
-        result["split"][f"FFTW along {axis}"], left = left - after, after
-    result["split"]["everything else"] = left
+    spent = Counter()
+
+    def timed(step, function):
+        def call(*arguments):
+            start = time.perf_counter()
+            function(*arguments)
+            spent[step] += (time.perf_counter() - start) / args.draws
+
+        return call
+
+    for step, module, names in (
+        ("along x", columns, ["chunk_to_planes", "chunk_from_planes"]),
+        ("along y", sheets, ["line_to_sheets", "line_from_sheets"]),
+        ("along z, with the products", planes, ["through_real_space"]),
+    ):
+        for name in names:
+            setattr(module, name, timed(step, getattr(module, name)))
+    terms = nine_operators()
+    terms.draw(1, 0)
+    spent.clear()
+    timed("all", best_seconds)(terms)
+    whole = spent.pop("all")
+    spent["everything else"] = whole - spent.total()
+    result["split"] = {step: each / whole * result["seconds"] for step, each in spent.items()}
 if comm.rank == 0:
     print(json.dumps(result))

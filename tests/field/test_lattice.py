@@ -17,6 +17,7 @@ from fieldshift.operators import (
     partial,
     transpose,
 )
+from fieldshift.operators.expression import weighted_sum
 
 NINE = list(build_operators(THIRD_ORDER).values())
 z = field("z")
@@ -49,11 +50,27 @@ def test_operators_and_their_jacobians_match_explicit_sums(name, radius):
     assert_close(np.array(actual), np.array(expected), 1e-10)
 
 
-@pytest.mark.parametrize("grid", [21, 24, 25, 27, 34, 49])
+@pytest.mark.parametrize("grid", [21, 23, 24, 25, 27, 34, 49, 70])
 def test_a_larger_grid_changes_nothing(grid):
     lattice = lattice_of(3.9 if grid < 25 else 5.0)
     d = lattice.white_noise(2, 0)
     assert_close(lattice.compile(NINE, grid=grid)(delta=d), lattice.compile(NINE)(delta=d), 1e-12)
+
+
+def test_the_mean_of_an_input_is_ignored():
+    lattice = lattice_of(3.9)
+    d, program = lattice.white_noise(2, 0), lattice.compile(NINE)
+    assert np.array_equal(program(delta=d + (lattice.multiplicity == 0)), program(delta=d))
+
+
+def test_run_time_numbers_weigh_as_constants_do():
+    lattice, numbers = lattice_of(3.9), np.linspace(-1, 2, 10)
+    d, program = lattice.white_noise(2, 0), lattice.compile([weighted_sum([delta, *NINE])])
+    assert_close(
+        program(numbers, delta=d)[0], numbers @ lattice.compile([delta, *NINE])(delta=d), 1e-12
+    )
+    with pytest.raises(ValueError, match="10 numbers"):
+        program(numbers[1:], delta=d)
 
 
 def test_a_grid_that_aliases_or_is_absurd_is_refused():

@@ -17,20 +17,20 @@ from fieldshift.lattice import Lattice, estimate_cost
 from fieldshift.operators import THIRD_ORDER, build_operators, delta
 
 JOB = """
-import fcntl, sys
+import ctypes, fcntl, sys
 def flock(*_):
     raise OSError(int(sys.argv[2]), "no locks here")
 if sys.argv[2] != "works":
     fcntl.flock = (lambda *_: None) if sys.argv[2] == "local" else flock
 
-from fieldshift.lattice import Lattice, caches, noise
+from fieldshift.lattice import Lattice, noise
+from fieldshift.lattice._simd.fourier import lane_transform
+from fieldshift.lattice._simd.lanes import WIDE
 lattice = Lattice(box=100, cutoff=0.2, precision=sys.argv[1])
-field = lattice.white_noise(1, 0)
-modes, points = (field.repeat(2)[:128].reshape(2, 64) for _ in range(2))
-transform = caches.row_transform(modes, points, forward=True)
-points[:] = field[:64]
-transform()
-print(abs(modes).sum(), sum(noise._fill.stats.cache_hits.values()))
+modes = lattice.white_noise(1, 0).real[:16].repeat(WIDE)
+points, address = 0 * modes, lane_transform(8, 4, lattice.real, forward=False)
+ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(address)(modes.ctypes, points.ctypes)
+print(abs(points).sum() / WIDE, sum(noise._fill.stats.cache_hits.values()))
 """
 
 
@@ -50,7 +50,8 @@ def jobs(tmp_path):
     (package / "lattice" / "__pycache__").touch()
     environment = os.environ | {"PYTHONPATH": str(package.parent), "HOME": str(tmp_path / "home")}
     environment.pop("XDG_CACHE_HOME", None)
-    expected = 2 * abs(np.fft.fft(Lattice(box=100, cutoff=0.2).white_noise(1, 0)[:64])).sum()
+    modes = Lattice(box=100, cutoff=0.2).white_noise(1, 0).real[:16].astype(float).view(complex)
+    expected = abs(np.fft.ifft(modes, norm="forward").view(float)).sum()
 
     def together(*arguments):
         commands = [[sys.executable, "-c", JOB, *each.split()] for each in arguments]
@@ -65,12 +66,12 @@ def jobs(tmp_path):
 def test_caches_serve_jobs_that_start_at_once_whatever_locks_do(jobs, tmp_path):
     jobs("single 524", f"double {errno.ENOLCK}", "single local")
     assert jobs("single works", "double works") == 2
-    assert len(list(tmp_path.rglob("*.wisdom"))) == 2
+    assert len(list(tmp_path.rglob("*.code"))) == 4
 
 
 def test_damaged_caches_are_replaced(jobs, tmp_path):
     jobs("single works")
-    entries = [*tmp_path.rglob("*.wisdom"), *tmp_path.rglob("*.kernel")]
+    entries = list(tmp_path.rglob("*.code"))
     assert len(entries) == 2
     for damage in (lambda _: b""), (lambda content: content[:-99] + bytes(99)):
         for path in entries:
@@ -94,8 +95,8 @@ def test_more_ranks_than_planes_are_refused_and_never_enlarge_the_grid():
     for model in MODELS.values():
         with pytest.raises(InputError, match="can be used"):
             model.estimate_cost({}, **survey, data_cutoff=0.2, ranks=256)
-    lattice = Lattice(box=100, cutoff=0.2, comm=SimpleNamespace(rank=0, size=17))
-    with pytest.raises(InputError, match="at most 16 can be used"):
+    lattice = Lattice(box=100, cutoff=0.2, comm=SimpleNamespace(rank=0, size=50))
+    with pytest.raises(InputError, match="at most 15 can be used"):
         lattice.compile([delta**3])
 
 
@@ -103,6 +104,15 @@ def test_costs_are_estimated_without_loading_compiled_code():
     script = (
         "import sys; from fieldshift.forward import MODELS\n"
         "for m in MODELS.values(): m.estimate_cost({}, box=600, cutoff=0.1, data_cutoff=0.1)\n"
-        "assert not {'numba', 'pyfftw', 'scipy'} & set(sys.modules)"
+        "assert not {'numba', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.long
+def test_narrower_vectors_give_the_same():
+    """Machines without AVX-512 run other code than those with it."""
+    tests = Path(__file__).parents[1]
+    files = [tests / "field" / "test_lattice.py", tests / "forward" / "test_models.py"]
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *files], env=environment, check=True)

@@ -13,7 +13,7 @@ from fieldshift.operators import Expression
 __all__ = ["Cost", "estimate_cost", "grid_cost"]
 
 # Single precision on one core, for each field transformed, per N³ log2 N: see docs/performance.md.
-SECONDS_PER_POINT = 1.6e-10
+SECONDS_PER_POINT = 7e-11
 PROCESS_MB = 250
 # Wavevectors, spectra, and the arithmetic that callers do on whole fields.
 SPARE_FIELDS = 8

@@ -1,4 +1,4 @@
-"""The real-space grid: how large it must be, and how its rows lie in memory."""
+"""The real-space grid: how large it must be, and memory for it."""
 
 from dataclasses import dataclass
 from math import isqrt, prod
@@ -7,23 +7,20 @@ import numpy as np
 
 from fieldshift.errors import InputError
 from fieldshift.lattice.planner import Plan
-from fieldshift.lattice.sphere import TILE, round_up
+from fieldshift.lattice.sphere import round_up
 
 __all__ = [
     "Grid",
     "Shape",
     "aligned_zeros",
     "describe",
-    "flat",
     "grid_shape",
-    "pitch",
     "require_planes",
     "require_size",
+    "two_factors",
 ]
 
 MAX_GRID = 8192
-# Of the time that grows with each axis's length, the part spent in its own transforms.
-TRANSFORM_SHARES = (0.06, 0.2, 0.7)
 
 Shape = tuple[int, ...]
 
@@ -40,11 +37,11 @@ class Grid:
         return np.finfo(self.complex).dtype
 
     def zeros(self, *shape: int) -> np.ndarray:
-        return aligned_zeros(shape, self.complex)
+        return aligned_zeros(shape, self.real)
 
     def powers(self, wavenumbers: np.ndarray, power: int, scale: float = 1) -> np.ndarray:
-        """scale × k^power at whole wavenumbers, once for each part of a complex number."""
-        return np.repeat(scale * (self.fundamental * wavenumbers) ** power, 2).astype(self.real)
+        """scale × k^power at whole wavenumbers."""
+        return (scale * (self.fundamental * wavenumbers) ** power).astype(self.real)
 
 
 def aligned_zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
@@ -55,18 +52,8 @@ def aligned_zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def pitch(length: int) -> int:
-    """Complex numbers from row to row: an odd multiple of 8, or rows would share cache sets."""
-    return round_up(length, 16) + 8
-
-
-def flat(array: np.ndarray) -> np.ndarray:
-    """A contiguous complex array as the kernels see it."""
-    return array.reshape(-1).view(array.real.dtype)
-
-
 def describe(shape: Shape) -> str:
-    return f"{shape[0]}³" if prod(shape) == max(shape) ** 3 else "×".join(map(str, shape))
+    return f"{shape[0]}³"
 
 
 def grid_shape(plan: Plan, radius2: int, *, ranks: int = 1, requested: int | None = None) -> Shape:
@@ -75,15 +62,11 @@ def grid_shape(plan: Plan, radius2: int, *, ranks: int = 1, requested: int | Non
     Operators of order m need N > (m + 1)n, where n is the largest wavenumber along an axis.
     """
     extent = isqrt(radius2)
-    # The tiles at the two ends of a row must not overlap.
-    whole_tiles = 2 * round_up(max(plan.bands.values()) * extent + 1, TILE)
-    unaliased = (plan.order + 1) * extent + 1
-    smallest = max(unaliased, whole_tiles)
+    smallest = max(plan.order + 1, 2 * max(plan.bands.values())) * extent + 1
     if requested is not None and requested < smallest:
         raise InputError(f"a grid of {requested}³ is too small: these operators need {smallest}³")
     require_size(requested or smallest)
-    axes = zip((unaliased, smallest, smallest), TRANSFORM_SHARES, strict=True)
-    shape = tuple(requested or _fastest(shortest, share) for shortest, share in axes)
+    shape = (requested or _fastest(smallest),) * 3
     if plan.stages:
         require_planes(shape[0], ranks)
     return shape
@@ -105,16 +88,18 @@ def require_planes(planes: int, ranks: int) -> None:
         )
 
 
-def _fastest(smallest: int, share: float) -> int:
-    lengths = range(round_up(smallest, 4), 2 * smallest + 4, 4)
-    return min(lengths, key=lambda length: length * (1 + share * (_slowness(length) - 1)))
+def two_factors(length: int) -> tuple[int, int]:
+    """The lengths of a transform's two passes: as near to each other as can be."""
+    smaller = max(n for n in range(1, isqrt(length) + 1) if length % n == 0)
+    return smaller, length // smaller
 
 
-def _slowness(length: int) -> float:
-    """FFTW's time for a point, relative to that at a power of two."""
-    odd = length // (length & -length)
-    if (3**8 * 5**5 * 7**4) % odd:
-        return 4
-    if length % 16:
-        return 2.2 if length % 8 else 1.8
-    return 1 if odd in (1, 3, 5) or length in (144, 240, 400) else 1.65
+def _fastest(smallest: int) -> int:
+    def cost(length: int) -> float:
+        """Fitted to timings. Rows are padded to whole vectors, and a long pass spills registers."""
+        passes = (1 + two_factors(length)[1] / 40) * (1 if length % 7 else 1.1)
+        return length**2 * round_up(length, 16) * passes
+
+    # These have no prime factor above 7.
+    lengths = (n for n in range(smallest, 2 * smallest) if pow(210, n.bit_length(), n) == 0)
+    return min(lengths, key=cost)

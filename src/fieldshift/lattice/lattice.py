@@ -3,7 +3,7 @@
 Compiled code is imported when it is first needed, so that planning a run does not wait for it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from math import pi
 from typing import Any, Literal
@@ -21,11 +21,16 @@ __all__ = ["Lattice"]
 
 
 class Lattice:
-    """The modes 0 < |k| ≤ ``cutoff`` (h/Mpc) of a box of side ``box`` (Mpc/h).
+    """The Fourier modes 0 < |k| ≤ Λ of a periodic box.
 
     A field is a flat complex array of this rank's coefficients in f(x) = Σ f_k exp(ik·x), so that
-    ⟨|δ_k|²⟩ = P/L³. It holds the modes with kz ≥ 0, and a zero for k = 0. With a communicator,
-    every rank must make the same calls in the same order.
+    ⟨|δ_k|²⟩ = P/L³. It holds the modes with kz ≥ 0, and a zero for k = 0.
+
+    Args:
+        box: The side L, in Mpc/h.
+        cutoff: Λ, in h/Mpc.
+        comm: An mpi4py communicator. Every rank must then make the same calls in the same order.
+        precision: That of the fields.
     """
 
     def __init__(
@@ -69,7 +74,7 @@ class Lattice:
         return round(self.sum_over_modes(np.ones(1)))
 
     def radial(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """A function of |k| at each mode, along the last axis, and 0 at k = 0."""
+        """A function of |k|, in h/Mpc, at each mode, along the last axis, and 0 at k = 0."""
         shells = np.sqrt(np.arange(1, self._sphere.radius2 + 1))
         values = np.asarray(function(self.fundamental * shells), self.real)
         return np.insert(values, 0, 0, axis=-1).take((self.wavevectors**2).sum(axis=0), axis=-1)
@@ -77,7 +82,14 @@ class Lattice:
     def white_noise(
         self, seed: int, realization: int, *, stream: int = 0, phases_only: bool = False
     ) -> np.ndarray:
-        """A Gaussian field with ⟨|w_k|²⟩ = 1, or its phases alone: the best probe of a trace."""
+        """A Gaussian field with ⟨|w_k|²⟩ = 1.
+
+        Args:
+            seed: With the next two and k, it decides each mode, whatever the ranks or the cutoff.
+            realization: The number of the draw.
+            stream: Tells apart independent fields of one draw.
+            phases_only: Give every mode |w_k| = 1, which is the best probe of a trace.
+        """
         from fieldshift.lattice.noise import white_noise
 
         return white_noise(
@@ -89,9 +101,24 @@ class Lattice:
             phases_only=phases_only,
         )
 
-    def compile(self, expressions: Iterable[Expression], *, grid: int | None = None) -> Program:
-        """Prepare to evaluate expressions, on a grid that is chosen to be free of aliasing."""
-        schedule = plan(list(expressions))
+    def compile(
+        self,
+        expressions: Iterable[Expression] | Mapping[str, Expression],
+        *,
+        grid: int | None = None,
+    ) -> Program:
+        """Prepare to evaluate expressions.
+
+        Args:
+            expressions: In the order of the program's rows. Any names are ignored.
+            grid: Points a side; by default the fastest number that is free of aliasing.
+
+        Raises:
+            InputError: If the grid aliases, is too large, or has fewer planes than there are ranks.
+        """
+        schedule = plan(
+            list(expressions.values() if isinstance(expressions, Mapping) else expressions)
+        )
         shape = grid_shape(schedule, self._sphere.radius2, ranks=self._sphere.ranks, requested=grid)
         layout = Grid(shape, self.fundamental, self.dtype)
         return Program(schedule, layout, self._sphere, partial(self._transform, layout))
@@ -113,6 +140,7 @@ class Lattice:
         return float(self.sum_over_ranks(np.sum(self.multiplicity * values, dtype=float)))
 
     def sum_over_ranks(self, values: Any) -> Any:
+        """The sum of every rank's number or array, on every rank."""
         return values if self.comm is None else self.comm.allreduce(values)
 
     def add_over_ranks(self, values: np.ndarray) -> np.ndarray:

@@ -9,14 +9,14 @@ from math import isqrt, pi
 
 import numpy as np
 
-__all__ = ["GROUP", "TILE", "Sphere", "round_up", "squared_radius"]
+__all__ = ["TILE", "Sphere", "round_up", "squared_radius"]
 
 TILE = 4
 """Adjacent columns that move together: the complex numbers in one SIMD vector."""
 
-# Columns sent together, and those transformed together.
+# Columns sent together, and the most that are transformed together.
 CHUNK = 256
-GROUP = 32
+GROUP = 16
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -32,7 +32,7 @@ def squared_radius(box: float, cutoff: float) -> int:
 class Sphere:
     """All sums of ``band`` modes with |k|² ≤ ``radius2`` lie in it.
 
-    Columns come in tiles of adjacent ky, and tiles in chunks, which go to the ranks in turn. A
+    Columns come in tiles of adjacent kz, and tiles in chunks, which go to the ranks in turn. A
     rank's modes are one flat array: column after column, with kx rising from −h to h in each.
     """
 
@@ -48,11 +48,9 @@ class Sphere:
 
     @cached_property
     def tiles(self) -> np.ndarray:
-        """(first ky, kz) of every tile that crosses the sphere, on any rank."""
-        starts = np.arange(-round_up(self.extent, TILE), self.extent + 1, TILE)
-        kz, ky = np.meshgrid(np.arange(self.extent + 1), starts, indexing="ij")
-        nearest_ky = np.where(ky < 0, ky + TILE - 1, ky)
-        crosses = self._half_length(nearest_ky, kz) >= 0
+        """(ky, first kz) of every tile that crosses the sphere, on any rank."""
+        ky, kz = np.mgrid[-self.extent : self.extent + 1, 0 : self.extent + 1 : TILE]
+        crosses = self._half_length(ky, kz) >= 0
         return np.column_stack([ky[crosses], kz[crosses]])
 
     @property
@@ -69,8 +67,8 @@ class Sphere:
     def columns(self) -> np.ndarray:
         """(ky, kz, h, index of its first mode) of this rank's columns; h is −1 if it is empty."""
         everyone = np.full((self.rounds * self.ranks * self.chunk, 3), -1)
-        ky = (self.tiles[:, :1] + np.arange(TILE)).ravel()
-        kz = np.repeat(self.tiles[:, 1], TILE)
+        ky = np.repeat(self.tiles[:, 0], TILE)
+        kz = (self.tiles[:, 1:] + np.arange(TILE)).ravel()
         everyone[: len(ky)] = np.column_stack([ky, kz, self._half_length(ky, kz)])
         own = everyone.reshape(self.rounds, self.ranks, self.chunk, 3)[:, self.rank].reshape(-1, 3)
         lengths = np.maximum(2 * own[:, 2] + 1, 0)
@@ -91,4 +89,4 @@ class Sphere:
     def _half_length(self, ky: np.ndarray, kz: np.ndarray) -> np.ndarray:
         room = self.band**2 * self.radius2 - ky**2 - kz**2
         half = np.minimum(np.sqrt(np.abs(room)).astype(int), self.extent)
-        return np.where((room >= 0) & (np.abs(ky) <= self.extent), half, -1)
+        return np.where((room >= 0) & (kz <= self.extent), half, -1)

@@ -11,7 +11,13 @@ __all__ = ["cofactor", "derivative", "transpose", "with_product_rule"]
 
 @cache
 def derivative(expression: Expression, direction: Expression, *, of: str = "delta") -> Expression:
-    """J·z: the change of the expression when the input field ``of`` moves along ``direction``."""
+    """The Jacobian-vector product J·z, as an expression.
+
+    Args:
+        expression: What is differentiated.
+        direction: z, the change of the input field.
+        of: The name of that input field.
+    """
 
     def change(source: str | Expression) -> Expression:
         if isinstance(source, Expression):
@@ -25,7 +31,13 @@ def derivative(expression: Expression, direction: Expression, *, of: str = "delt
 
 
 def transpose(expression: Expression, weight: Expression, *, of: str = "delta") -> Expression:
-    """Jᵀ·z: the gradient of ∫ weight × expression with respect to the input field ``of``."""
+    """The vector-Jacobian product Jᵀ·z, as an expression: the gradient of ∫ z × expression.
+
+    Args:
+        expression: What is differentiated.
+        weight: z.
+        of: The name of the input field in which the gradient is taken.
+    """
     cotangents = defaultdict(list)
     for atom in expression.atoms:
         by_parts = (-1) ** atom.filter.derivatives

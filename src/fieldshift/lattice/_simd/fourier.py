@@ -1,14 +1,12 @@
 """Compiles an FFT of many rows at once, with one row in each lane of the vectors.
 
-Such an FFT needs no shuffles and its rows no transposing. It skips the modes that are known to be
-zero or unwanted, and leaves the points in a shuffled order, which products do not mind.
-Arrays are (length, real or imaginary part, WIDE).
+Such an FFT needs no shuffles and is about as fast at any length with small factors. It skips the
+modes that are known to be zero or unwanted, and leaves the points in a shuffled order, which
+products do not mind. Arrays are (length, real or imaginary part, WIDE).
 """
 
 from cmath import exp, pi
 from collections.abc import Sequence
-from functools import cache
-from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,8 @@ from llvmlite import ir
 from numba.core.cgutils import for_range
 
 from fieldshift.lattice._simd.lanes import WIDE, splat
-from fieldshift.lattice._simd.products import compiled
+from fieldshift.lattice._simd.machine_code import address_of
+from fieldshift.lattice.grid import two_factors
 
 __all__ = ["lane_transform"]
 
@@ -32,14 +31,13 @@ def lane_transform(length: int, extent: int, dtype: np.dtype, *, forward: bool) 
     Only the modes |k| ≤ ``extent`` count, but their neighbours may be read, or written. The
     ``forward`` transform fills the modes and spoils the points.
     """
-    return _engine(length, extent, dtype, forward).get_function_address("run")
+    key = length, extent, dtype, forward
+    return address_of(key, lambda: _transform(*key))
 
 
-@cache
-def _engine(length: int, extent: int, dtype: np.dtype, forward: bool) -> Any:
+def _transform(length: int, extent: int, dtype: np.dtype, forward: bool) -> ir.Module:
     """Two passes of short transforms: the mode k = a + outer × b, and x = c + inner × d."""
-    outer = max(n for n in range(1, isqrt(length) + 1) if length % n == 0)
-    inner, sign = length // outer, -1 if forward else 1
+    (outer, inner), sign = two_factors(length), -1 if forward else 1
     wanted = [b for b in range(inner) if min(outer * b, length - outer * (b + 1) + 1) <= extent]
     code = _Code(dtype, sign)
     modes, points = code.function.args
@@ -75,7 +73,7 @@ def _engine(length: int, extent: int, dtype: np.dtype, forward: bool) -> Any:
     for emit in (between_modes_and_points, among_points)[::sign]:
         emit()
     code.builder.ret_void()
-    return compiled(str(code.function.module))
+    return code.function.module
 
 
 class _Code:

@@ -10,11 +10,12 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from fieldshift.lattice.caches import FEATURES
 from fieldshift.lattice.sphere import TILE
 
 __all__ = [
@@ -22,26 +23,27 @@ __all__ = [
     "WIDE",
     "Array",
     "broadcast",
+    "call",
     "halves",
     "inlined",
-    "interleaved",
     "intrinsic",
     "joined",
     "lane",
     "load",
     "load_parts",
-    "load_transposed",
     "load_wide",
     "prefetch",
     "splat",
     "store",
+    "store_parts",
     "sums",
+    "transpose",
     "wide",
 ]
 
 Array = np.ndarray
 
-WIDE = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+WIDE = 16 if "+avx512f" in FEATURES else 8
 """Single-precision numbers in the widest register."""
 
 # Numba's own annotations describe neither these options nor how an intrinsic is called.
@@ -157,6 +159,7 @@ def _define_arithmetic(python_operator: Callable[..., Any], instruction: str) ->
 _define_arithmetic(operator.add, "fadd")
 _define_arithmetic(operator.sub, "fsub")
 _define_arithmetic(operator.mul, "fmul")
+_define_arithmetic(operator.truediv, "fdiv")
 
 
 def _shuffler(*places: int) -> Any:
@@ -172,18 +175,10 @@ def _shuffler(*places: int) -> Any:
     return shuffle
 
 
-def _in_fours(*places: int) -> Any:
-    """The same shuffle of each four lanes of two wide vectors, which any machine does quickly."""
-    return _shuffler(*(start + place for start in range(0, WIDE, 4) for place in places))
-
-
-_real_parts = _in_fours(0, 2, WIDE, WIDE + 2)
-_imaginary_parts = _in_fours(1, 3, WIDE + 1, WIDE + 3)
-_first_numbers = _in_fours(0, WIDE, 1, WIDE + 1)
-_last_numbers = _in_fours(2, WIDE + 2, 3, WIDE + 3)
-_evens = _shuffler(0, 1, 8, 9, 4, 5, 12, 13)
-_odds = _shuffler(2, 3, 10, 11, 6, 7, 14, 15)
-_fronts = _shuffler(0, 1, 2, 3, 8, 9, 10, 11)
+_real_parts = _shuffler(*range(0, 2 * WIDE, 2))
+_imaginary_parts = _shuffler(*range(1, 2 * WIDE, 2))
+_interleaved_first = _shuffler(*(n // 2 + n % 2 * WIDE for n in range(WIDE)))
+_interleaved_last = _shuffler(*(n // 2 + n % 2 * WIDE for n in range(WIDE, 2 * WIDE)))
 _backs = _shuffler(4, 5, 6, 7, 12, 13, 14, 15)
 joined = _shuffler(*range(4 * TILE))
 _first_half = _shuffler(*range(2 * TILE))
@@ -212,31 +207,52 @@ def sums(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 @inlined
 def load_parts(array: Array, index: int) -> Any:
-    """The real and the imaginary parts of WIDE complex numbers, in some order."""
+    """The real and the imaginary parts of WIDE complex numbers."""
     first, second = load_wide(array, index), load_wide(array, index + WIDE)
     return _real_parts(first, second), _imaginary_parts(first, second)
 
 
 @inlined
-def interleaved(real: Any, imaginary: Any) -> Any:
-    """The two vectors of which ``load_parts`` would give these."""
-    return _first_numbers(real, imaginary), _last_numbers(real, imaginary)
+def store_parts(array: Array, index: int, real: Any, imaginary: Any) -> None:
+    """The reverse of ``load_parts``."""
+    store(array, index, _interleaved_first(real, imaginary))
+    store(array, index + WIDE, _interleaved_last(real, imaginary))
 
 
-@inlined
-def _transposed(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """The columns of the square of complex numbers with these rows."""
-    even_ab, odd_ab, even_cd, odd_cd = _evens(a, b), _odds(a, b), _evens(c, d), _odds(c, d)
-    return (
-        _fronts(even_ab, even_cd),
-        _fronts(odd_ab, odd_cd),
-        _backs(even_ab, even_cd),
-        _backs(odd_ab, odd_cd),
-    )
+@intrinsic
+def transpose(_: Any, source: Any, start: Any, down: Any, target: Any, to: Any, across: Any) -> Any:
+    """Copy a square of WIDE² numbers, whose rows are ``down`` apart, to rows ``across`` apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = context.get_value_type(Lanes(source.dtype, WIDE))
+
+        def row(arguments: Any, number: int) -> Any:
+            array, first, stride = arguments
+            index = builder.add(first, builder.mul(stride, stride.type(number)))
+            return _address(context, builder, signature, (array, index), kind)
+
+        rows = [builder.load(row(args[:3], n), align=4) for n in range(WIDE)]
+        for bit in (1 << n for n in range(WIDE.bit_length() - 1)):
+            # Swap this bit between the number of the row and that of the lane.
+            low = [n + (WIDE - bit if n & bit else 0) for n in range(WIDE)]
+            masks = _mask(low), _mask([n + bit for n in low])
+            rows = [
+                builder.shuffle_vector(rows[n & ~bit], rows[n | bit], masks[bool(n & bit)])
+                for n in range(WIDE)
+            ]
+        for n, values in enumerate(rows):
+            builder.store(values, row(args[3:], n), align=4)
+
+    return types.none(*(source, types.intp, types.intp) * 2), emit
 
 
-@inlined
-def load_transposed(array: Array, index: int, down: int) -> Any:
-    """The columns of the square of complex numbers whose rows are ``down`` apart."""
-    a, b = load(array, index), load(array, index + down)
-    return _transposed(a, b, load(array, index + 2 * down), load(array, index + 3 * down))
+@intrinsic
+def call(_: Any, address: Any, array: Any, other: Any) -> Any:
+    """Call the machine code at this address with pointers to two arrays of one type."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = [context.make_array(array)(context, builder, each).data for each in args[1:]]
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in data])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), data)
+
+    return types.none(types.intp, array, array), emit

@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fieldshift.lattice._simd.calls import call_compiled
 from fieldshift.lattice._simd.lanes import (
     WIDE,
     Array,
+    call,
     inlined,
-    interleaved,
-    load_parts,
     load_wide,
     prefetch,
     store,
@@ -23,15 +21,11 @@ __all__ = ["BLOCK", "LINK", "through_real_space"]
 BLOCK = 2 * WIDE
 """Rows of constant y that go through real space together, as the parts of one complex vector."""
 
-AHEAD = 4
-"""How many rows of a sheet are being fetched."""
+AHEAD = 8
+"""How many kz of a sheet are being fetched."""
 
-LINK = np.dtype(
-    [
-        (name, np.intp)
-        for name in ("sheet", "buffer", "slot", "extent", "is_imaginary", "is_first", "transform")
-    ]
-)
+FIELDS = "sheet", "step", "buffer", "slot", "extent", "is_imaginary", "is_first", "transform"
+LINK = np.dtype([(name, np.intp) for name in FIELDS])
 """Joins a sheet to a slot in real space. ``transform`` is the address of that along z, or 0."""
 
 
@@ -50,23 +44,24 @@ def through_real_space(
     numbers: Array,
 ) -> None:
     """From a plane's sheets to those of its products, one block of rows at a time."""
-    for y in range(0, rows, BLOCK):
+    for block in range(-(-rows // BLOCK)):
         for number, link in enumerate(reads):
-            _pair_rows(sheets_in, y, link, read_factors[number], buffers[link.buffer])
-            call_compiled(link.transform, buffers[link.buffer], points[link.slot])
-        call_compiled(products, points[0], numbers)
+            _pair_rows(sheets_in, block, link, read_factors[number], buffers[link.buffer])
+            call(link.transform, buffers[link.buffer], points[link.slot])
+        call(products, points[0], numbers)
         for number, link in enumerate(writes):
             if link.transform:
-                call_compiled(link.transform, buffers[0], points[link.slot])
-            _split_rows(buffers[0], y, link, write_factors[number], sheets_out)
+                call(link.transform, buffers[0], points[link.slot])
+            _split_rows(buffers[0], block, link, write_factors[number], sheets_out)
 
 
 @inlined
-def _pair_rows(sheets: Array, y: int, link: Any, factors: Array, pairs: Array) -> None:
+def _pair_rows(sheets: Array, block: int, link: Any, factors: Array, pairs: Array) -> None:
     """Spectra along z of u + iv, for two vectors of real rows u and v, times the filter."""
     for kz in range(link.extent + 1):
-        at = _fetch(sheets, link, y, kz)
-        (a, b), (c, d) = load_parts(sheets, at), load_parts(sheets, at + BLOCK)
+        at = _fetch(sheets, link, block, kz)
+        a, b = load_wide(sheets, at), load_wide(sheets, at + WIDE)
+        c, d = load_wide(sheets, at + 2 * WIDE), load_wide(sheets, at + 3 * WIDE)
         a, b, c, d = _filtered(a, b, c, d, factors, kz, link)
         up, back = _places(pairs, kz)
         store(pairs, back, a + d)
@@ -76,25 +71,24 @@ def _pair_rows(sheets: Array, y: int, link: Any, factors: Array, pairs: Array) -
 
 
 @inlined
-def _split_rows(pairs: Array, y: int, link: Any, factors: Array, sheets: Array) -> None:
+def _split_rows(pairs: Array, block: int, link: Any, factors: Array, sheets: Array) -> None:
     """Twice the spectra of u and v, filtered, and added to the sheet unless this is the first."""
     for kz in range(link.extent + 1):
-        at, (up, back) = _fetch(sheets, link, y, kz), _places(pairs, kz)
+        at, (up, back) = _fetch(sheets, link, block, kz), _places(pairs, kz)
         p, q = load_wide(pairs, up), load_wide(pairs, up + WIDE)
         r, s = load_wide(pairs, back), load_wide(pairs, back + WIDE)
-        a, b, c, d = _filtered(p + r, q - s, q + s, r - p, factors, kz, link)
-        vectors = interleaved(a, b) + interleaved(c, d)
+        vectors = _filtered(p + r, q - s, q + s, r - p, factors, kz, link)
         for n in range(4):
             to = at + n * WIDE
             store(sheets, to, vectors[n] if link.is_first else vectors[n] + load_wide(sheets, to))
 
 
 @inlined
-def _fetch(sheets: Array, link: Any, y: int, kz: int) -> int:
-    """Where a block starts in a row. Also starts to fetch that of a later row."""
-    at = link.sheet + 2 * y + kz * sheets.shape[1]
+def _fetch(sheets: Array, link: Any, block: int, kz: int) -> int:
+    """Where a block is at this kz. Also starts to fetch it at a later one."""
+    at = link.sheet + block * link.step + kz * 2 * BLOCK
     for n in range(4):
-        prefetch(sheets, at + AHEAD * sheets.shape[1] + n * WIDE)
+        prefetch(sheets, at + AHEAD * 2 * BLOCK + n * WIDE)
     return at
 
 

@@ -1,22 +1,22 @@
-"""Compiles a stage's products to one loop of SIMD code, with Numba's own LLVM bindings.
+"""Compiles a stage's products to one loop of SIMD code.
 
 Each field is then read once for all products, where a general table-driven loop would read two
-for each term. It takes some milliseconds, so any user's operators get it, with no files.
+for each term. It takes some milliseconds, so any user's operators get it.
 """
 
 from collections.abc import Mapping, Sequence
 from ctypes import PYFUNCTYPE, c_void_p
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 
 from fieldshift.lattice._simd.lanes import WIDE, splat
+from fieldshift.lattice._simd.machine_code import address_of
 from fieldshift.operators.expression import Atom, Expression, numbers_in
 from fieldshift.operators.horner import ONE, Operand, factorized
 
-__all__ = ["ProductLoop", "compiled"]
+__all__ = ["ProductLoop"]
 
 
 class ProductLoop:
@@ -40,46 +40,9 @@ class ProductLoop:
         stride: int,
         count: int,
     ) -> None:
-        real = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
-        vector, index = ir.VectorType(real, 4 * WIDE // dtype.itemsize), ir.IntType(64)
-        module = ir.Module()
-        kind = ir.FunctionType(ir.VoidType(), [vector.as_pointer(), real.as_pointer()])
-        function = ir.Function(module, kind, "run")
-        entry, loop, end = (function.append_basic_block() for _ in range(3))
-        ir.IRBuilder(end).ret_void()
-
-        code = ir.IRBuilder(entry)
-        known: dict[Operand, Any] = {ONE: vector(1.0)}
-        for place, atom in numbers_in(product for _, product in products).items():
-            known[atom] = splat(code, code.load(code.gep(function.args[1], [index(place)])), vector)
-        code.branch(loop)
-
-        code = ir.IRBuilder(loop)
-        step = code.phi(index)
-        here = code.gep(function.args[0], [step])
-
-        def slot(number: int) -> Any:
-            return code.gep(here, [index(number * stride // vector.count)])
-
-        def value(operand: Any) -> Any:
-            return known[operand] if operand in known else code.load(slot(atoms[operand]))
-
-        for polynomial, terms in factorized([product for _, product in products]).items():
-            total = vector(-0.0)
-            for coefficient, a, b in terms:
-                term = code.fmul(value(a), vector(coefficient))
-                term = code.fmul(term, value(b), flags=["contract"])
-                total = code.fadd(total, term, flags=["contract"])
-            known[polynomial] = total
-            for number in (number for number, product in products if product == polynomial):
-                code.store(total, slot(number))
-        following = code.add(step, index(1))
-        step.add_incoming(index(0), entry)
-        step.add_incoming(following, loop)
-        code.cbranch(code.icmp_signed("<", following, index(count // vector.count)), loop, end)
-
-        self._engine = compiled(str(module))
-        self.address: int = self._engine.get_function_address("run")
+        slots = {atom: atoms[atom] for _, product in products for atom in product.atoms}
+        key = slots, products, dtype, stride, count
+        self.address = address_of(key, lambda: _loop(*key))
         self._function = PYFUNCTYPE(None, c_void_p, c_void_p)(self.address)
 
     def run(self, slots: int, numbers: int) -> None:
@@ -87,16 +50,49 @@ class ProductLoop:
         self._function(slots, numbers)
 
 
-@lru_cache(maxsize=64)
-def compiled(assembly: str) -> Any:
-    """An engine that holds the machine code of a module, for as long as it is kept."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        cpu=binding.get_host_cpu_name(),
-        features=binding.get_host_cpu_features().flatten(),
-        jit=True,
-    )
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(assembly), machine)
-    engine.finalize_object()
-    return engine
+def _loop(
+    atoms: Mapping[Atom, int],
+    products: Sequence[tuple[int, Expression]],
+    dtype: np.dtype,
+    stride: int,
+    count: int,
+) -> ir.Module:
+    real = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
+    vector, index = ir.VectorType(real, 4 * WIDE // dtype.itemsize), ir.IntType(64)
+    module = ir.Module()
+    kind = ir.FunctionType(ir.VoidType(), [vector.as_pointer(), real.as_pointer()])
+    function = ir.Function(module, kind, "run")
+    entry, loop, end = (function.append_basic_block() for _ in range(3))
+    ir.IRBuilder(end).ret_void()
+
+    code = ir.IRBuilder(entry)
+    known: dict[Operand, Any] = {ONE: vector(1.0)}
+    for place, atom in numbers_in(product for _, product in products).items():
+        known[atom] = splat(code, code.load(code.gep(function.args[1], [index(place)])), vector)
+    code.branch(loop)
+
+    code = ir.IRBuilder(loop)
+    step = code.phi(index)
+    here = code.gep(function.args[0], [step])
+
+    def slot(number: int) -> Any:
+        return code.gep(here, [index(number * stride // vector.count)])
+
+    def value(operand: Any) -> Any:
+        return known[operand] if operand in known else code.load(slot(atoms[operand]))
+
+    for polynomial, terms in factorized([product for _, product in products]).items():
+        total = vector(-0.0)
+        for coefficient, a, b in terms:
+            term = code.fmul(value(a), vector(coefficient))
+            term = code.fmul(term, value(b), flags=["contract"])
+            total = code.fadd(total, term, flags=["contract"])
+        known[polynomial] = total
+        for number in (number for number, product in products if product == polynomial):
+            code.store(total, slot(number))
+    following = code.add(step, index(1))
+    step.add_incoming(index(0), entry)
+    step.add_incoming(following, loop)
+    code.cbranch(code.icmp_signed("<", following, index(count // vector.count)), loop, end)
+
+    return module
