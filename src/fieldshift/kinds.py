@@ -38,6 +38,9 @@ KINDS = {
         "mocks.report",
         "Does an analysis of noise-free mock fields get the shifts that leading order predicts?",
     ),
+    "fit": _own(
+        "fit.study", "FitStudy", "fit.report", "What are σ8 and the bias coefficients of my field?"
+    ),
     "dali": _own(
         "dali.study",
         "DaliStudy",

@@ -16,7 +16,7 @@ ORDER = [
     "files statistics",
     "operators",
     "lattice quadrature",
-    "inference dali",
+    "inference dali measurement",
     "forward",
     "posterior likelihood",
     "campaign",

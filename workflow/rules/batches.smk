@@ -6,6 +6,7 @@ BATCH_RULES = [
     "quadrature",  # A in infinite volume
     "mocks",  # noise-free mock fields, and their analysis
     "chains",  # Langevin chains on the posterior with noise
+    "fits",  # to a user's own field
     "dali_derivatives",
     "dali_shifts",
     "dali_chains",  # emcee on the true model
