@@ -12,5 +12,4 @@ dependencies:
   - numpy=2.5
   - scipy=1.18
   - numba=0.68
-  - pyfftw=0.15
   - h5py=3.16

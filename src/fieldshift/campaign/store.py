@@ -27,7 +27,7 @@ FORMAT = 1
 Source = Sequence[tuple[Path, slice | None]]
 """Where a job's record is kept: files, with the rows to take from each if it is an ensemble."""
 
-LIBRARIES = ("numpy", "scipy", "numba", "pyfftw", "mpi4py", "mpi4py_fft", "h5py", "emcee", "camb")
+LIBRARIES = ("numpy", "scipy", "numba", "finufft", "mpi4py", "mpi4py_fft", "h5py", "emcee", "camb")
 DAMAGE = (OSError, KeyError, ValueError, RuntimeError, TypeError, OverflowError)
 
 
