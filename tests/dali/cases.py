@@ -99,3 +99,61 @@ def relative_error(forecast, exact, found=None):
         return np.linalg.norm(forecast.whiten(np.moveaxis(tensor, 0, -1)))
 
     return norm(found - exact) / norm(exact)
+
+
+class Shear:
+    """Tomographic cosmic shear from pyccl, with a shear and a redshift error in each bin."""
+
+    MULTIPOLES = np.geomspace(50, 2000, 8)
+    REDSHIFTS = np.linspace(0, 3, 100)
+
+    def __init__(self, bins):
+        self.centres, self.pairs = np.linspace(0.5, 1.3, bins), np.triu_indices(bins)
+        self.parameters = {
+            "omega_c": Parameter(0.26, (0.05, 0.7)),
+            "sigma8": Parameter(0.81, (0.4, 1.4)),
+            "n_s": Parameter(0.965, prior_sigma=0.04),
+            "h": Parameter(0.68, (0.4, 1), prior_sigma=0.05),
+            "alignment": Parameter(0.5),
+        }
+        for name, width in (("m", 0.01), ("dz", 0.005)):
+            self.parameters |= {f"{name}{i}": Parameter(0, prior_sigma=width) for i in range(bins)}
+        self.fiducial = np.array([each.fiducial for each in self.parameters.values()])
+        # Gaussian, for 5,000 square degrees and 10 galaxies per square arcminute.
+        total = self.spectra(self.fiducial) + np.eye(bins)[..., None] * 0.26**2 * bins / 1.2e8
+        modes = 2 * self.MULTIPOLES**2 * np.log(self.MULTIPOLES[1] / self.MULTIPOLES[0]) * 0.12
+        i, j = self.pairs
+        blocks = total[i][:, i] * total[j][:, j] + total[i][:, j] * total[j][:, i]
+        self.covariance = np.einsum("pql,lm->plqm", blocks / modes, np.eye(len(modes)))
+        self.covariance = self.covariance.reshape(len(i) * len(modes), -1)
+
+    def spectra(self, theta):
+        import pyccl
+
+        (omega_c, sigma8, n_s, h, alignment), z = theta[:5], self.REDSHIFTS
+        cosmology = pyccl.Cosmology(
+            Omega_c=omega_c,
+            Omega_b=0.049,
+            h=h,
+            sigma8=sigma8,
+            n_s=n_s,
+            transfer_function="eisenstein_hu",
+        )
+        calibration, errors = theta[5:].reshape(2, -1)
+        tracers = [
+            pyccl.WeakLensingTracer(
+                cosmology,
+                dndz=(z, z * np.exp(-(((z - centre) / 0.2) ** 2) / 2)),
+                ia_bias=(z, np.full(len(z), alignment)),
+                n_samples=64,
+            )
+            for centre in self.centres + errors
+        ]
+        spectra = np.zeros((len(tracers), len(tracers), len(self.MULTIPOLES)))
+        for i, j in zip(*self.pairs, strict=True):
+            plain = cosmology.angular_cl(tracers[i], tracers[j], self.MULTIPOLES)
+            spectra[i, j] = spectra[j, i] = (1 + calibration[i]) * (1 + calibration[j]) * plain
+        return spectra
+
+    def __call__(self, theta):
+        return self.spectra(theta)[self.pairs].ravel()

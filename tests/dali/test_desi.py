@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from dali.cases import BAO_FIDUCIAL, Desi, distances, noisy
+from dali.cases import BAO_FIDUCIAL, BAO_PARAMETERS, Desi, distances, noisy
 from scipy.optimize import least_squares
 
 from fieldshift.dali import Forecast, Model, Parameter
@@ -45,6 +45,18 @@ def test_map(desi, fraction):
         assert not shift.note
 
 
+@pytest.mark.parametrize("fraction", MAP)
+def test_a_refit_and_the_default_search_are_cheap(desi, fraction):
+    forecast, calls = Forecast(desi, BAO_PARAMETERS, desi.covariance), []
+    data = desi(BAO_FIDUCIAL) + fraction * desi.template
+    least_squares(lambda t: calls.append(t) or forecast.whiten(desi(t) - data), BAO_FIDUCIAL)
+    bias = forecast.bias(desi.template)
+    bias.true.maximum(fraction)
+    assert forecast.checking_calls < 1.5 * len(calls)
+    assert ("second, higher maximum" in bias.shift(fraction).note) == (fraction == 0.005)
+    assert forecast.checking_calls < 200
+
+
 @pytest.mark.parametrize("fraction", MEAN)
 def test_mean(bias, fraction):
     shift = bias.shift(fraction, estimator="mean", compare=False)
@@ -67,11 +79,11 @@ def test_model_noise(desi, bias, level):
     for seed in range(10):
         rough = desi.forecast(noisy(desi, level, seed), check_calls=3000).bias(desi.template)
         for fraction in MAP:
-            found, exact = (b.shift(fraction, compare=False) for b in (rough, bias))
+            found, exact = (b._maximum(b.true, fraction) for b in (rough, bias))
             miss = np.abs(found.value - exact.value)
             assert (miss < 3 * found.error).all()
             if (level, fraction) == (1e-6, 0.005):
-                assert (miss < 0.02 * exact.sigma).all()
+                assert (miss < 0.02 * bias.forecast.sigma).all()
 
 
 @pytest.mark.parametrize("estimator", ["map", "mean"])

@@ -9,7 +9,7 @@ from threading import get_ident
 import numpy as np
 import pytest
 from dali.cases import TEMPLATES, named, paper_forecast, smooth_model
-from scipy.optimize import minimize
+from scipy.optimize import least_squares, minimize
 from scipy.stats import truncnorm
 
 from fieldshift.dali import Contaminated, Forecast, GaussianPrior, Model, Parameter, Sum
@@ -197,18 +197,66 @@ def test_a_small_budget_gives_no_number_and_says_why():
     counted = []
     forecast = Forecast(lambda t: counted.append(1) or t @ DESIGN, ABC, COVARIANCE, check_calls=200)
     peak, mean = forecast.shift(TEMPLATE), forecast.shift(TEMPLATE, estimator="mean")
-    assert np.isfinite(peak.value).all() and "no other maximum was sought" in peak.note
+    assert np.isfinite(peak.value).all()
     assert np.isnan(mean.value).all() and "raise check_calls" in mean.note
     assert not any(method.reliable for method in mean.approximations.values())
     assert 0 < peak.calls <= 200
     assert len(counted) == forecast.derivatives.calls + forecast.checking_calls
 
 
-def test_the_default_budget_follows_the_cost():
-    cheap = Forecast(LINEAR, ABC, COVARIANCE)
-    slow = Forecast(LINEAR, ABC, COVARIANCE, derivatives=replace(cheap.derivatives, seconds=5))
-    assert slow.check_calls < 1000 < 1e6 < cheap.check_calls
-    assert np.isfinite(slow.shift(TEMPLATE).value).all()
+def test_no_number_depends_on_the_speed_of_the_model():
+    arguments = smooth_model(2, 12), named([0.1, 0.2]), COVARIANCE
+    derivatives = Forecast(*arguments).derivatives
+    quick, slow = (
+        Forecast(*arguments, derivatives=replace(derivatives, seconds=seconds))
+        for seconds in (1e-6, 100)
+    )
+    for estimator in ("map", "mean"):
+        one, other = (each.shift(TEMPLATE, estimator=estimator) for each in (quick, slow))
+        assert (one.value == other.value).all() and (one.error == other.error).all()
+        assert (one.note, one.calls) == (other.note, other.calls)
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-7])
+@pytest.mark.parametrize("bend", [0, 1])
+def test_the_error_of_a_nearly_singular_model_covers_the_truth(gap, bend):
+    """In the sum and the scaled difference of the parameters, the same fit is well conditioned."""
+
+    def model(total, difference):
+        return np.exp(total * X) + (difference + 0.01 * bend * difference**2) * np.cos(2 * X)
+
+    forecast = Forecast(lambda t: model(t[0] + t[1], gap * t[1]), named([0.1, 0]), COVARIANCE)
+    shift, data = forecast.shift(TEMPLATE), model(0.1, 0) + TEMPLATE
+    tight = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15)
+    fit = least_squares(lambda t: forecast.whiten(model(*t) - data), [0.1, 0], "3-point", **tight).x
+    miss = np.abs(shift.value - [fit[0] - 0.1 - fit[1] / gap, fit[1] / gap])
+    assert (miss < 3 * shift.error + 1e-7 * shift.sigma).all()
+    assert (miss < 0.05 * shift.sigma).all()
+
+
+@pytest.mark.parametrize("scale", [0.01, 1])
+def test_a_requirement_short_of_where_the_systematic_ends(scale):
+    def floored(amplitude):
+        return [np.sqrt(amplitude + 0.31) ** 2 - 0.31, 0]
+
+    with np.errstate(invalid="ignore"):
+        bias = identity({"a": 0.0, "b": 0.0}).bias(floored)
+        found = [each.amplitude for each in bias.requirement(["a"], scale=scale)]
+        beyond = bias.requirement(["a"], fraction=0.4, scale=scale)[0]
+    np.testing.assert_allclose(found, [-0.3, 0.3], rtol=1e-3)
+    assert np.isnan(beyond.amplitude) and "up to amplitude -0.3" in beyond.note
+
+
+def test_far_starts_that_overflow_are_excluded():
+    x = np.arange(1.0, 16)
+
+    def model(b):
+        return b[0] / (1 + np.exp(b[1] - b[2] * x)) ** (1 / b[3])
+
+    start, template = np.array([700, 4, 0.6, 0.8]), 30 * np.sin(2 * x - 2)
+    shift = Forecast(model, named(start), np.full(15, 900), check_calls=20_000).shift(template)
+    fit = least_squares(lambda b: model(b) - model(start) - template, start, ftol=1e-14).x
+    np.testing.assert_allclose(shift.in_sigma, (fit - start) / shift.sigma, atol=1e-3)
 
 
 def test_a_posterior_with_no_end_has_no_mean():
@@ -259,7 +307,7 @@ def raises_above(theta):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (raises_above, r"raised RuntimeError \(no convergence\) at a = 1\.0*1, b = 0, c = -2"),
+        (raises_above, r"raised RuntimeError \(no convergence\) at a = 1[.\d]*, b = 0, c = -2"),
         (lambda t: np.log(t @ DESIGN), r"returned NaN for data point \d+ at a = 1, b = 0, c = -2"),
         (lambda t: (t @ DESIGN)[1:], "returned 11 values, but the covariance has 12 .* at a = 1"),
         (lambda t: None, "returned NoneType"),

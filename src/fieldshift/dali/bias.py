@@ -1,26 +1,22 @@
 """One systematic in one forecast: its checked shifts, their approximations, and its requirement."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
+from fieldshift.dali.analysis import FAILED_CHECK, Analysis
 from fieldshift.dali.approximations import METHODS, closed_form, response
 from fieldshift.dali.distances import hellinger_squared
 from fieldshift.dali.formulas import find_name
 from fieldshift.dali.integrating.chains import Chain, run_chain
 from fieldshift.dali.integrating.grid import local_covariance
-from fieldshift.dali.integrating.nodes import Nodes
 from fieldshift.dali.posterior import NoAnswer
 from fieldshift.dali.requirement import Requirement, first_crossing
 from fieldshift.dali.shifts import Approximation, Estimate, Shift
 from fieldshift.dali.solver import Solver
 from fieldshift.errors import InputError
-
-if TYPE_CHECKING:
-    from fieldshift.dali.forecast import Forecast
 
 __all__ = ["Bias"]
 
@@ -28,18 +24,26 @@ __all__ = ["Bias"]
 class Bias:
     """Made by ``Forecast.bias``. Amplitudes share the work that they can."""
 
-    def __init__(self, forecast: Forecast, mismatch: Callable[[float], np.ndarray]) -> None:
-        self.forecast, self.mismatch = forecast, mismatch
-        self.true = forecast.solver(mismatch, "true")
-        self.dali = forecast.solver(mismatch, "triplet")
-        self._drawn: dict[tuple[float, bool], Nodes] = {}
+    def __init__(self, forecast: Analysis, true: Solver) -> None:
+        self.forecast, self.true, self.mismatch = forecast, true, true.mismatch
+
+    @cached_property
+    def dali(self) -> Solver:
+        """For the expansion's posterior, as ``true`` is for the model's."""
+        return self.forecast.solver(self.mismatch, "triplet")
 
     def d_data(self, amplitude: float = 1) -> float:
         """√(ΔmᵀC⁻¹Δm), Eq. 25."""
         return float(np.linalg.norm(self.mismatch(amplitude)))
 
     def shift(self, amplitude: float = 1, *, estimator: str = "map", compare: bool = True) -> Shift:
-        """The true model's shift. With ``compare``, every approximation beside it."""
+        """The true model's shift, inferred minus true.
+
+        Args:
+            amplitude: Of the systematic.
+            estimator: ``map`` for the best fit, or ``mean`` for the posterior mean.
+            compare: Whether to give every approximation beside it, at no cost in model calls.
+        """
         find_name(estimator, list(METHODS), "estimator")
         forecast, before = self.forecast, self.forecast.checking_calls
         checked, chi2 = Estimate.missing(len(forecast.names), ""), np.nan
@@ -53,6 +57,7 @@ class Bias:
             notes = [checked.note, *self._remarks(amplitude, estimator)]
         except NoAnswer as failure:
             notes = [str(failure)]
+        notes += [] if forecast.expansion_holds else [FAILED_CHECK]
         methods = METHODS[estimator] if compare else ()
         estimates = {m: self.approximate(m, amplitude, estimator=estimator) for m in methods}
         return Shift(
@@ -76,11 +81,17 @@ class Bias:
     ) -> Estimate:
         """An unchecked shift, from the derivatives alone.
 
-        ``order`` is that of ``response``, or of the series in ``series``, ``laplace`` and ``eq17``.
-        Only ``dali``, the expansion's own maximum or mean, needs ``estimator``.
+        Args:
+            method: ``fisher``, ``gaussian``, ``series``, ``laplace``, ``eq17``, ``response``, or
+                ``dali`` for the expansion's own maximum or mean.
+            amplitude: Of the systematic.
+            estimator: ``map`` or ``mean``. Only ``dali`` needs it.
+            order: That of ``response``, or of the series in ``series``, ``laplace`` and ``eq17``.
         """
         find_name(method, [*METHODS["map"], "laplace", "eq17", "response"], "method")
         forecast, mismatch = self.forecast, self.mismatch(amplitude)
+        if not forecast.expansion_holds:
+            return Estimate.missing(len(forecast.names), FAILED_CHECK)
         try:
             with np.errstate(over="ignore", invalid="ignore"):
                 if method == "response":
@@ -89,7 +100,7 @@ class Bias:
                     return closed_form(forecast, mismatch, method, order or forecast.series_order)
             if estimator == "map":
                 return self._maximum(self.dali, amplitude)
-            unbiased = self._average(forecast.reference_nodes)
+            unbiased = forecast.average(forecast.reference_nodes)
             if not mismatch.any():
                 return Estimate(0 * unbiased.value, 0 * unbiased.error, unbiased.method)
             return self.mean(amplitude, true=False) - unbiased
@@ -98,24 +109,29 @@ class Bias:
 
     def mean(self, amplitude: float = 1, *, true: bool = True) -> Estimate:
         """The posterior mean less the fiducial point, which need not vanish at amplitude 0."""
-        nodes = (self.true if true else self.dali).nodes(amplitude)
-        if nodes.method != "quadrature":
-            self._drawn = {(amplitude, true): nodes}
-        return self._average(nodes)
+        return self.forecast.average((self.true if true else self.dali).nodes(amplitude))
 
     def samples(
         self, amplitude: float = 1, *, true: bool = True, count: int = 20_000
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Values of ``Forecast.names`` from the true or the DALI posterior, and their weights."""
+        """Samples of the posterior, with a column for each of ``Forecast.names``, and weights.
+
+        Args:
+            amplitude: Of the systematic.
+            true: Whether to sample the true model, or else its expansion.
+            count: The sum of the weights, which are whole numbers.
+        """
         solver, space = self.true if true else self.dali, self.forecast.space
-        nodes = self._drawn.get((amplitude, true)) or solver.samples(amplitude)
-        offsets, weights = nodes.resample(count)
+        offsets, weights = solver.samples(amplitude).resample(count)
         return space.reported_fiducial + space.reported(offsets), weights
 
     def chain(
         self, amplitude: float = 1, *, walkers: int = 32, steps: int, burn_in: int, seed: int
     ) -> Chain:
-        """emcee on the true model, from a small ball at the maximum and with no budget."""
+        """emcee on the true model, from a small ball at the maximum and with no budget.
+
+        Each of the ``walkers`` takes ``steps`` steps, of which the first ``burn_in`` are dropped.
+        """
         posterior, peak = self.true.posterior(amplitude, calls=np.inf), self.true.maximum(amplitude)
         root = np.linalg.cholesky(local_covariance(posterior, peak))
         draws = np.random.default_rng(seed).normal(size=(200 * walkers, len(root)))
@@ -141,8 +157,11 @@ class Bias:
     ) -> tuple[Requirement, Requirement]:
         """The negative and the positive amplitude at which one of ``parameters`` first shifts.
 
-        The shift is that of the true maximum, by ``fraction`` of σ. ``scale`` is any amplitude at
-        which the systematic is defined, and no |amplitude| above ``limit`` is tried.
+        Args:
+            parameters: Names of free or derived ones.
+            fraction: The shift of the true maximum that counts, in marginal Fisher errors.
+            scale: A typical amplitude, from which the search starts.
+            limit: No |amplitude| above this is tried.
         """
         names = [parameters] if isinstance(parameters, str) else list(parameters)
         columns = [find_name(name, self.forecast.names) for name in names]
@@ -165,7 +184,7 @@ class Bias:
 
     def _maximum(self, solver: Solver, amplitude: float) -> Estimate:
         found, gradients = solver.maximum(amplitude), self.forecast.gradients
-        error = np.sqrt(np.abs(np.diag(gradients.T @ found.scatter @ gradients)))
+        error = np.linalg.norm(found.errors @ gradients, axis=0)
         return Estimate(self.forecast.space.reported(found.offset[None])[0], error, "refit")
 
     def _mean_shift(self, amplitude: float) -> Estimate:
@@ -176,24 +195,22 @@ class Bias:
             return Estimate(0 * unbiased.value, 0 * unbiased.error, unbiased.method)
         return self.mean(amplitude) - unbiased
 
-    def _average(self, nodes: Nodes) -> Estimate:
-        mean, error = nodes.average(self.forecast.space.reported(nodes.offsets))
-        lost = [name for name, x in zip(self.forecast.names, mean, strict=True) if np.isnan(x)]
-        note = (
-            f"{', '.join(lost)} is undefined in part of the posterior; set bounds" if lost else ""
-        )
-        return Estimate(mean, error, nodes.method, "; ".join(filter(None, [nodes.note, note])))
-
     def _remarks(self, amplitude: float, estimator: str) -> list[str]:
         """What a reader must know of the maxima."""
-        survey, remarks = self.true.survey(amplitude), []
-        if survey.main.walls and estimator == "map":
-            remarks.append(f"the maximum lies on {' and '.join(survey.main.walls)}")
-        for other in survey.others:
-            if (excess := other.chi2 - survey.main.chi2) < 1:
+        main, remarks = self.true.maximum(amplitude), []
+        if main.boundaries and estimator == "map":
+            remarks.append(f"the maximum lies on {' and '.join(main.boundaries)}")
+        full = self.forecast.full_search or estimator == "mean"
+        if not full or (others := self.true.others(amplitude)) is None:
+            hints = []
+            with suppress(NoAnswer):
+                hints = self.dali.others(amplitude) or []
+            others = self.true.others_near(amplitude, hints)
+        for other in others:
+            if (excess := other.chi2 - main.chi2) < 1:
                 kind = "a second, higher maximum" if excess < -1e-6 else "a second maximum"
-                place = ", on ".join([self.forecast.space.describe(other.offset), *other.walls])
+                place = ", on ".join(
+                    [self.forecast.space.describe(other.offset), *other.boundaries]
+                )
                 remarks.append(f"{kind} lies at {place} (Δχ² = {round(excess, 6):+.3g})")
-        if not survey.starts:
-            remarks.append("no other maximum was sought, since check_calls leaves no room for it")
         return remarks

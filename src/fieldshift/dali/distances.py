@@ -3,7 +3,7 @@
 import numpy as np
 
 from fieldshift.dali.integrating.nodes import Nodes
-from fieldshift.dali.posterior import Posterior
+from fieldshift.dali.posterior import ParameterPosterior
 
 __all__ = ["fisher_distance", "fractional_error", "hellinger_squared", "joint_shift"]
 
@@ -25,7 +25,9 @@ def joint_shift(shift: np.ndarray, covariance: np.ndarray) -> float:
     return float(np.sqrt(scaled @ np.linalg.solve(covariance / np.outer(sigma, sigma), scaled)))
 
 
-def hellinger_squared(one: tuple[Posterior, Nodes], other: tuple[Posterior, Nodes]) -> float:
+def hellinger_squared(
+    one: tuple[ParameterPosterior, Nodes], other: tuple[ParameterPosterior, Nodes]
+) -> float:
     """H² = 1 − ∫√(pq), from (∫√(pq))² = ⟨√(q/p)⟩_p ⟨√(p/q)⟩_q, in which normalizations cancel."""
     log_overlap = 0.0
     for (own, nodes), (far, _) in ((one, other), (other, one)):

@@ -11,11 +11,17 @@ import numpy as np
 
 from fieldshift.dali.monomials import Monomials, monomials
 
-__all__ = ["Expansion"]
+__all__ = ["Expansion", "principal_axes"]
 
 BLOCK = 200_000
 """Numbers in one block of monomials, which then stays in the processor's cache."""
 TENSORS = {"F": (1, 1), "D1": (1, 2), "D2": (2, 2), "T1": (1, 3), "T2": (2, 3), "T3": (3, 3)}
+
+
+def principal_axes(root: np.ndarray) -> np.ndarray:
+    """The 1σ semi-axes of the ellipsoid of the covariance RᵀR, one a row, the weakest first."""
+    sigma = np.linalg.norm(root, axis=0)
+    return np.linalg.svd(root / sigma)[0].T @ root
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +47,31 @@ class Expansion:
         return self.first @ self.first.T
 
     @cached_property
-    def covariance(self) -> np.ndarray:
-        """F⁻¹, by a route that neither the parameters' units nor a narrow degeneracy spoil."""
+    def root(self) -> np.ndarray:
+        """R with RᵀR = F⁻¹, by a route that neither units nor a narrow degeneracy spoil."""
         lengths = np.linalg.norm(self.first, axis=1)
-        root = np.linalg.inv(np.linalg.qr((self.first / lengths[:, None]).T, mode="r"))
-        return root @ root.T / np.outer(lengths, lengths)
+        return np.linalg.inv(np.linalg.qr((self.first / lengths[:, None]).T, mode="r")).T / lengths
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        return self.root.T @ self.root
 
     @cached_property
     def sigma(self) -> np.ndarray:
         """The marginal Fisher errors."""
-        return np.sqrt(np.diag(self.covariance))
+        return np.linalg.norm(self.root, axis=0)
+
+    @cached_property
+    def rounding(self) -> float:
+        """Of a prediction one σ away. Along a very narrow degeneracy, huge terms cancel."""
+        powers = self.table.powers(self.sigma[None])[:, 0] / self.table.factorials
+        return 1e-16 * float(powers @ np.linalg.norm(self.packed, axis=1))
+
+    def along_principal_axes(self, order: int) -> np.ndarray:
+        """The size of the term of one order, one σ along each of ``principal_axes``."""
+        rows, axes = self.table.rows[order], principal_axes(self.root)
+        powers = self.table.powers(axes)[rows].T / self.table.factorials[rows]
+        return np.linalg.norm(powers @ self.packed[rows], axis=1)
 
     def truncated(self, order: int) -> "Expansion":
         """The Fisher (1), doublet (2) or triplet (3) likelihood."""
@@ -81,6 +102,13 @@ class Expansion:
     def derivative(self, order: int) -> np.ndarray:
         """The full tensor ∂ⁿμ, with the rows on its last axis."""
         return self.packed[self.table.index[order]]
+
+    def derivatives_at(self, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first derivatives (parameters, rows) and the packed second ones, at any point."""
+        table, packed = self.table, self.packed
+        first = self.first + table.contraction(1, offset) @ packed
+        first += table.contraction(1, np.outer(offset, offset) / 2) @ packed
+        return first, packed[table.rows[2]] + table.contraction(2, offset) @ packed
 
     def bias_tensors(self, mismatch: np.ndarray) -> tuple[np.ndarray, ...]:
         """b_a, b_ab and b_abc of Eq. 8."""

@@ -28,9 +28,7 @@ def laplace(
     table, packed, size = expansion.table, expansion.packed, expansion.size
     pairs = table.index[2] - size
     residual = mismatch - expansion.predict(peak[None])[0]
-    first = expansion.first + table.contraction(1, peak) @ packed
-    first += table.contraction(1, np.outer(peak, peak) / 2) @ packed
-    second = packed[table.rows[2]] + table.contraction(2, peak) @ packed
+    first, second = expansion.derivatives_at(peak)
     try:
         root = np.linalg.inv(np.linalg.cholesky(first @ first.T - (second @ residual)[pairs]))
     except np.linalg.LinAlgError:

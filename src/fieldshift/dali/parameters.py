@@ -101,6 +101,16 @@ class ParameterSpace:
         """What the model is called with: fixed values included, and inside the bounds."""
         return np.clip(self._unclipped(offsets), *self._limits)
 
+    def padded(self, whitened: np.ndarray) -> np.ndarray:
+        """Whitened data, along the last axis, followed by zeros in the priors' rows."""
+        if not self.prior.size:
+            return whitened
+        return np.concatenate([whitened, np.zeros((*whitened.shape[:-1], len(self.prior.T)))], -1)
+
+    def with_priors(self, whitened: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Whitened predictions at ``offsets``, followed by the priors' rows."""
+        return np.hstack([whitened, offsets @ self.prior]) if self.prior.size else whitened
+
     def reported(self, offsets: np.ndarray) -> np.ndarray:
         """The offsets of the free and the derived parameters from their fiducial values."""
         if not self._derived:
@@ -125,22 +135,24 @@ class ParameterSpace:
         inside = ((offsets >= self.lower) & (offsets <= self.upper)).all(axis=1)
         return inside & (self.excess(offsets) <= 0).all(axis=1)
 
-    def walls(self, offset: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def boundaries(self, offset: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Unit normals N and distances c: a step s, in units of ``scale``, is allowed if N s ≤ c.
 
         They are the lower bounds, the upper bounds and the constraints, linear about ``offset``.
         """
+        distances = np.append((offset - self.lower) / scale, (self.upper - offset) / scale)
+        normals = np.vstack([-np.eye(self.size), np.eye(self.size)])
+        if not self._excesses:
+            return normals, distances
         probes = np.diag(1e-4 * scale)
         slopes = (self.excess(offset + probes) - self.excess(offset - probes)).T / 2e-4
         lengths = np.linalg.norm(slopes, axis=1) + 1e-300
-        normals = np.vstack([-np.eye(self.size), np.eye(self.size), slopes / lengths[:, None]])
         with np.errstate(over="ignore"):
             slack = -self.excess(offset[None])[0] / lengths
-        distances = [(offset - self.lower) / scale, (self.upper - offset) / scale, slack]
-        return normals, np.concatenate(distances)
+        return np.vstack([normals, slopes / lengths[:, None]]), np.append(distances, slack)
 
     @property
-    def wall_names(self) -> list[str]:
+    def boundary_names(self) -> list[str]:
         sides = [
             f"the {side} bound of {name}" for side in ("lower", "upper") for name in self.names
         ]

@@ -7,11 +7,15 @@ import numpy as np
 
 from fieldshift.dali.parameters import ParameterSpace
 
-__all__ = ["Budget", "NoAnswer", "Posterior"]
+__all__ = ["Budget", "NoAnswer", "OverBudget", "ParameterPosterior", "noise_variance"]
 
 
 class NoAnswer(Exception):
     """A calculation that can't be trusted. The message gives the cause and the remedy."""
+
+
+class OverBudget(NoAnswer):
+    """A calculation that would take more model calls than it may."""
 
 
 @dataclass
@@ -27,7 +31,7 @@ class Budget:
 
     def spend(self, calls: int) -> None:
         if calls > self.left:
-            raise NoAnswer(
+            raise OverBudget(
                 f"the check needs more than its budget of {self.limit:,.0f} model calls; "
                 "raise check_calls"
             )
@@ -35,27 +39,39 @@ class Budget:
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class ParameterPosterior:
     """exp(−½|Δ − μ(δ)|²) inside the bounds and constraints. Points are offsets (k, parameters)."""
 
     space: ParameterSpace
     predict: Callable[[np.ndarray], np.ndarray]
     """μ, whitened and with the priors' rows; NaN where the model fails."""
     mismatch: np.ndarray
-    covariance: np.ndarray
-    """The inverse Fisher matrix at the fiducial point, which sets every scale."""
+    root: np.ndarray
+    """Of the inverse Fisher matrix at the fiducial point, which sets every scale."""
     steps: np.ndarray
-    noise: float
-    """The standard deviation of the numerical noise in one row of μ."""
+    """For slopes by finite differences along the parameters' axes."""
+    noise: np.ndarray
+    """Samples of the numerical noise in μ, (samples, rows)."""
+    bending: float
+    """The size of the model's quadratic term one σ away."""
     budget: Budget
     failure: Callable[[], str] = str
     """Describes the model's latest failure."""
 
     @property
     def sigma(self) -> np.ndarray:
-        return np.sqrt(np.diag(self.covariance))
+        return np.linalg.norm(self.root, axis=0)
 
-    def given(self, mismatch: np.ndarray) -> "Posterior":
+    @property
+    def noise_size(self) -> float:
+        """The typical length of the noise."""
+        return float(np.sqrt((self.noise**2).sum(axis=1).mean()))
+
+    @property
+    def nearly_linear(self) -> bool:
+        return self.bending < 0.1 + self.noise_size
+
+    def given(self, mismatch: np.ndarray) -> "ParameterPosterior":
         return replace(self, mismatch=mismatch)
 
     def residuals(self, offsets: np.ndarray) -> np.ndarray:
@@ -73,3 +89,12 @@ class Posterior:
             with np.errstate(over="ignore"):
                 values[rows] = -np.einsum("kr,kr->k", residuals, residuals) / 2
         return values
+
+
+def noise_variance(noise: np.ndarray, vector: np.ndarray) -> float:
+    """The variance of the noise's product with ``vector``.
+
+    A code's jumps move many data points together, which the samples show. They are few, so white
+    noise of their size is added.
+    """
+    return float(np.mean((noise @ vector) ** 2) + np.mean(noise**2) * (vector @ vector))

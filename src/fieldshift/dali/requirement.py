@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 
-from fieldshift.dali.posterior import NoAnswer
+from fieldshift.dali.posterior import NoAnswer, OverBudget
 from fieldshift.errors import InputError
 
 __all__ = ["Requirement", "first_crossing"]
@@ -37,29 +36,46 @@ def first_crossing(
 ) -> Requirement:
     """March outward with the sign of ``start``, then refine the first crossing.
 
-    ``shifts`` gives the named parameters' shifts and errors in σ.
+    Args:
+        shifts: Maps an amplitude to the named parameters' shifts and their errors, in σ.
+        d_data: Maps an amplitude to the size of the mismatch.
+        names: Of the parameters.
+        fraction: The shift that counts, in σ.
+        start: A typical amplitude.
+        limit: The largest |amplitude| to try.
     """
+    from scipy.optimize import brentq  # slow to import
 
     def reach(amplitude: float) -> float:
         return float(np.abs(shifts(amplitude)[0]).max())
 
     below, level, short = 0.0, 0.0, f"no shift reaches {fraction:g}σ up to"
+    above, undefined, failures = np.copysign(min(abs(start), limit), start), np.inf, []
     try:
-        # To first order no shift in σ exceeds d_data, so nothing is missed below this.
-        above = np.copysign(min(abs(start), limit), start)
-        for _ in range(60):
-            if d_data(above) <= fraction:
-                break
-            above *= max(0.9 * fraction / d_data(above), 0.01)
-        for _ in range(80):
-            if (level := reach(above)) >= fraction:
-                break
+        for _ in range(140):
+            try:
+                # To first order no shift in σ exceeds d_data, so nothing is missed below this.
+                if not below and d_data(above) > fraction:
+                    above *= max(0.9 * fraction / d_data(above), 0.01)
+                    continue
+                if (level := reach(above)) >= fraction:
+                    break
+            except (NoAnswer, InputError) as failure:
+                # The crossing may still come before the systematic or the model ends.
+                failures.append(failure)
+                if len(failures) > 12 or isinstance(failure, OverBudget):
+                    raise
+                undefined, above = abs(above), (below + above) / 2 if below else above / 10
+                continue
             if abs(above) >= limit or d_data(above) > OBVIOUS or abs(above) > 1e12 * abs(start):
                 break
+            if abs(above) > 0.999 * undefined:
+                raise failures[-1]
             # Strides overshoot the linear forecast a little, and lengthen while nothing happens.
             growth = np.clip(1.05 * fraction / max(level, 1e-300), 1.1, 2)
             growth = max(growth, min(0.5 * fraction / max(d_data(above), 1e-300), 100))
-            below, above = above, np.copysign(min(abs(above) * growth, limit), start)
+            further = min(abs(above) * growth, limit, (abs(above) + undefined) / 2)
+            below, above = above, np.copysign(further, start)
         if level < fraction:
             reached = f"amplitude {above:.3g}, where d_data = {d_data(above):.3g}"
             return Requirement(np.nan, note=f"{short} {reached}")

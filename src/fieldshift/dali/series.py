@@ -9,7 +9,7 @@ __all__ = ["fisher_shift", "gaussian_shift", "series_terms"]
 
 def fisher_shift(expansion: Expansion, mismatch: np.ndarray) -> np.ndarray:
     """F⁻¹b, Eq. 2."""
-    return expansion.covariance @ (expansion.first @ mismatch)
+    return expansion.root @ expansion.first @ mismatch @ expansion.root
 
 
 def gaussian_shift(expansion: Expansion, mismatch: np.ndarray) -> np.ndarray:

@@ -3,32 +3,44 @@
 import numpy as np
 
 from fieldshift.dali.expansion import Expansion
-from fieldshift.errors import InputError
 
-__all__ = ["derivative_accuracy", "refuse_unconstrained"]
+__all__ = ["derivative_accuracy", "undetermined"]
+
+EXACT = 1e-6
+"""The relative error of slopes under which one that is lost in its error counts as zero."""
 
 
-def refuse_unconstrained(expansion: Expansion, errors: np.ndarray, names: tuple[str, ...]) -> None:
-    """Raise if some combination of parameters changes the model by no more than its error.
+def undetermined(expansion: Expansion, errors: np.ndarray, names: tuple[str, ...]) -> str:
+    """What to tell the user if the slopes leave some direction without a Fisher error, or nothing.
 
-    ``errors`` are the whitened errors of the first derivatives, (parameters, data).
+    Args:
+        expansion: With the priors' rows.
+        errors: The whitened errors of its first derivatives, (parameters, data).
+        names: Of the free parameters.
     """
     lengths = np.linalg.norm(expansion.first, axis=1)
     doubts = np.linalg.norm(errors, axis=1)
-    free = lengths <= doubts
+    free, flat = lengths <= doubts, not lengths.all()
     if not free.any():
         square = np.linalg.qr((expansion.first / lengths[:, None]).T, mode="r")
         _, values, directions = np.linalg.svd(square)
         values = np.pad(values, (0, expansion.size - len(values)))
-        floors = 1e-8 + 3 * np.linalg.norm(directions * doubts / lengths, axis=1)
-        free = np.linalg.norm(directions[values <= floors], axis=0) > 1e-3
-    if free.any():
-        listed = ", ".join(name for name, loose in zip(names, free, strict=True) if loose)
-        subject = listed if free.sum() == 1 else f"a combination of {listed}"
-        raise InputError(
-            f"{subject} is unconstrained: at the fiducial point the data don't depend on it, "
-            "within the model's precision; fix a parameter or give it a prior_sigma"
+        floors = np.linalg.norm(directions * doubts / lengths, axis=1)
+        lost = values <= 1e-11 + np.where(floors < EXACT, 10, 2.5) * floors
+        free, flat = np.linalg.norm(directions[lost], axis=0) > 1e-3, values[-1] < EXACT
+    if not free.any():
+        return ""
+    listed = ", ".join(np.array(names)[free])
+    subject = listed if free.sum() == 1 else f"a combination of {listed}"
+    if flat:
+        return (
+            f"{subject} is unconstrained: at the fiducial point the data don't depend on it; fix "
+            "a parameter or give it a prior_sigma"
         )
+    return (
+        f"the slope in {subject} is lost in the model's numerical noise, so no error can be given "
+        "for it; make the model more precise, fix a parameter or give it a prior_sigma"
+    )
 
 
 def derivative_accuracy(

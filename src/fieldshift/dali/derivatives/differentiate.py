@@ -1,18 +1,24 @@
 """A model's derivatives through third order at the fiducial point, in the units of the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import comb
 
 import numpy as np
 
 from fieldshift.dali.covariance import Whitening
-from fieldshift.dali.derivatives.stencil import Stencil
-from fieldshift.dali.derivatives.steps import Probes, Steps, choose_steps
+from fieldshift.dali.derivatives.accuracy import undetermined
+from fieldshift.dali.derivatives.stencil import Stencil, call_limit
+from fieldshift.dali.derivatives.steps import Axes
+from fieldshift.dali.derivatives.validation import unexplained_miss
+from fieldshift.dali.expansion import Expansion, principal_axes
 from fieldshift.dali.model import Evaluator, Model
 from fieldshift.dali.monomials import monomials
 from fieldshift.dali.parameters import ParameterSpace
 from fieldshift.errors import InputError
 
 __all__ = ["Derivatives", "differentiate", "plan_stencil"]
+
+ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -25,8 +31,12 @@ class Derivatives:
     errors: np.ndarray
     """Of the unmixed derivatives, (order, parameter, data)."""
     steps: np.ndarray
+    slope_steps: np.ndarray
+    """For slopes alone."""
     noise: np.ndarray
-    """Samples of the model's numerical noise, (3, data)."""
+    """Samples of the model's numerical noise, (samples, data)."""
+    checked: np.ndarray
+    """The marginal errors at which the expansion predicted the model, or zeros if it did not."""
     calls: int
     seconds: float
     """The cost of one call."""
@@ -35,53 +45,113 @@ class Derivatives:
         """∂ⁿm/∂θᵃ…, with the data on the first axis."""
         return np.moveaxis(self.packed[monomials(len(self.steps)).index[order]], -1, 0)
 
+    def expansion(self, space: ParameterSpace, whiten: Whitening) -> Expansion:
+        """Whitened, and with the rows of the Gaussian priors."""
+        packed = space.padded(whiten(self.packed))
+        packed[: space.size, whiten.rows :] = space.prior
+        return Expansion(space.size, packed)
 
-def plan_stencil(
-    model: Model, space: ParameterSpace, whiten: Whitening
-) -> tuple[Stencil, Steps, Probes]:
+
+def plan_stencil(model: Model, space: ParameterSpace, whiten: Whitening) -> tuple[Stencil, Axes]:
     """The search for the steps, which must come before the calls that can all run at once."""
-    probe = Probes(Evaluator(model, space, whiten.size))
-    steps = choose_steps(probe, whiten, calls=11 * max(space.size, 2))
-    return Stencil(steps.sizes, space.lower, space.upper), steps, probe
+    axes, size = Axes(Evaluator(model, space, whiten.size), whiten), space.size
+    axes.refine(call_limit(size) - 2 * (size + comb(size + 2, 3)) - 3 * (size + 2))
+    steps = axes.steps(3)
+    # Along a narrow, curved degeneracy, no steps on the parameters' own axes may be long enough.
+    amplified = axes.each("noise") * (axes.sigma / steps) ** 3
+    turned = _turned(axes, 1) if amplified.max() > 0.1 and np.isnan(space.steps).all() else None
+    return turned or Stencil(steps, axes.lower, axes.upper), axes
 
 
 def differentiate(model: Model, space: ParameterSpace, whiten: Whitening) -> Derivatives:
-    """Take the model's own derivatives if it has them, and finite differences if not."""
-    if model.derivatives is not None:
-        return _supplied(model, space, whiten)
-    stencil, steps, probe = plan_stencil(model, space, whiten)
-    changes = probe(stencil.offsets)
-    probe.known.clear()
-    packed, errors = stencil.differentiate(changes)
-    calls, seconds = probe.evaluate.calls, probe.evaluate.seconds
-    return Derivatives(probe.prediction, packed, errors, steps.sizes, steps.noise, calls, seconds)
+    """Finite differences, or the model's own derivatives, checked against the model a σ away.
+
+    After a failed check the stencil turns to the posterior's own axes, where neither a glitch nor
+    a degeneracy amplifies its errors. If it can't, or has already, its steps change.
+    """
+    stencil, axes = plan_stencil(model, space, whiten)
+    adjustable, stretch = np.isnan(space.steps).all() and not model.derivatives, 1.0
+    found = _supplied(axes) if model.derivatives else _differences(stencil, axes)
+    for attempt in range(ATTEMPTS):
+        expansion = found.expansion(space, whiten)
+        if undetermined(expansion, whiten(found.errors[0]), space.names):
+            break
+        miss = unexplained_miss(
+            expansion,
+            lambda offsets: space.with_priors(whiten(axes.changes(offsets)), offsets),
+            space.padded(whiten(found.noise)),
+            (axes.lower, axes.upper),
+        )
+        if miss is None:
+            found = replace(found, checked=expansion.sigma)
+        if miss is None or not adjustable or attempt == ATTEMPTS - 1:
+            break
+        # Noise shows first in the cubic term, and steps that are too long in the quadratic one.
+        factor = max((100 * miss.size) ** (1 / 3), 2) if miss.power > 2.6 else 0.5
+        stretch *= factor
+        stencil = _turned(axes, min(factor, 4) if stencil.is_turned else 1) or Stencil(
+            axes.steps(3, stretch), axes.lower, axes.upper
+        )
+        found = _differences(stencil, axes)
+    return replace(found, calls=axes.evaluate.calls, seconds=axes.evaluate.seconds)
 
 
-def _supplied(model: Model, space: ParameterSpace, whiten: Whitening) -> Derivatives:
-    assert model.derivatives is not None
-    evaluate, origin = Evaluator(model, space, whiten.size), np.zeros((1, space.size))
-    prediction = evaluate(origin)[0]
+def _turned(axes: Axes, stretch: float) -> Stencil | None:
+    """Along the principal axes of the Fisher ellipsoid, unless a bound leaves no room for that."""
+    basis = principal_axes(axes.root)
+    room = (np.minimum(axes.upper, -axes.lower) / (np.abs(basis) + 1e-300)).min(axis=1) / 3
+    step = stretch * max(0.4, 2 * axes.each("noise").max() ** (1 / 3))
+    return Stencil.turned(np.minimum(step, room)[:, None] * basis) if room.min() > 0.1 else None
+
+
+def _differences(stencil: Stencil, axes: Axes) -> Derivatives:
+    """The stencil's, but for the slopes, which the many points on each axis give better."""
+    automatic = np.isnan(axes.space.steps)
+    for attempt in range(4):
+        changes = axes.changes(stencil.offsets)
+        if np.isfinite(changes).all():
+            break
+        if attempt == 3 or not automatic.any():
+            raise axes.undefined()
+        stencil = Stencil(axes.steps(3, 0.25 ** (attempt + 1)), axes.lower, axes.upper)
+    axes.learn(stencil.offsets, changes)
+    packed, fitted = stencil.differentiate(changes), axes.each("derivatives").transpose(1, 0, 2)
+    size, index = axes.space.size, monomials(axes.space.size).index
+    packed[:size] = fitted[0]
+    errors = packed[np.array([index[n][(np.arange(size),) * n] for n in (1, 2, 3)])] - fitted
+    direction = axes.each("samples")[:, 0]
+    lengths = np.linalg.norm(axes.whiten(direction), axis=1) + 1e-100
+    errors[0] = (axes.each("slope_error") / lengths)[:, None] * direction
+    return _described(axes, packed, errors, stencil.steps)
+
+
+def _described(axes: Axes, packed: np.ndarray, errors: np.ndarray, step: np.ndarray) -> Derivatives:
+    noise = axes.each("noise")[:, None, None] * axes.each("samples")
+    noise = noise.reshape(-1, noise.shape[2])
+    return Derivatives(axes.prediction, packed, errors, step, axes.steps(1), noise, 0 * step, 0, 0)
+
+
+def _supplied(axes: Axes) -> Derivatives:
+    space, function, points = axes.space, axes.evaluate.model.derivatives, axes.whiten.size
+    assert function is not None
+    origin = np.zeros((1, space.size))
     where = f"at {space.describe(origin[0], digits=10)}"
     try:
-        tensors = [
-            np.asarray(t, dtype=float) for t in model.derivatives(space.arguments(origin)[0])
-        ]
+        tensors = [np.asarray(t, dtype=float) for t in function(space.arguments(origin)[0])]
     except Exception as error:
         raise InputError(
             f"the derivatives raised {type(error).__name__} ({error}) {where}"
         ) from error
-    shapes = [(whiten.size, *[len(space.argument_names)] * order) for order in (1, 2, 3)]
+    shapes = [(points, *[len(space.argument_names)] * order) for order in (1, 2, 3)]
     if (found := [tensor.shape for tensor in tensors]) != shapes:
         raise InputError(f"the derivatives have the shapes {found} instead of {shapes}")
     columns = np.array([space.argument_names.index(name) for name in space.names])
-    axes = monomials(space.size).axes
-    packed = np.vstack([t[:, *columns[axes[order]]].T for order, t in enumerate(tensors, 1)])
+    terms = monomials(space.size).axes
+    packed = np.vstack([t[:, *columns[terms[order]]].T for order, t in enumerate(tensors, 1)])
     if not np.isfinite(packed).all():
         raise InputError(f"the derivatives hold a NaN or an infinity {where}")
-
-    # Refits away from the fiducial point still need steps: a tenth of the conditional error.
-    slopes = np.linalg.norm(np.hstack([whiten(packed[: space.size]), space.prior]), axis=1)
-    steps = np.minimum(0.1 / np.maximum(slopes, 1e-100), (space.upper - space.lower) / 8.001)
-    steps = np.where(np.isnan(space.steps), steps, space.steps)
-    errors, noise = np.zeros((3, space.size, whiten.size)), 1e-15 * prediction[None]
-    return Derivatives(prediction, packed, errors, steps, noise, evaluate.calls, evaluate.seconds)
+    measured = axes.each("derivatives")[:, 0]
+    wrong = np.linalg.norm(axes.whiten(packed[: space.size] - measured), axis=1)
+    for name in np.array(space.names)[wrong > 10 * axes.each("slope_error") + 0.03 / axes.sigma]:
+        raise InputError(f"the derivatives' slope in {name} is not the model's, {where}")
+    return _described(axes, packed, np.zeros((3, space.size, points)), axes.steps(3))

@@ -15,24 +15,24 @@ from scipy.sparse import coo_array, csr_array
 
 from fieldshift.dali.monomials import monomials
 
-__all__ = ["Stencil", "axis_pattern", "call_limit", "difference_weights"]
+__all__ = ["Stencil", "call_limit"]
 
 Point = tuple[tuple[int, int], ...]
 """The pairs (axis, multiple of its step) that are not zero."""
 
 
 def call_limit(size: int) -> int:
-    """The most model calls that all derivatives take, with the search for their steps."""
-    return 2 * comb(size + 3, 3) + 10 * size
+    """The most model calls that all derivatives take, with the search for steps and the check."""
+    return 2 * comb(size + 3, 3) + 20 * size
 
 
-def difference_weights(nodes: np.ndarray | list[int]) -> np.ndarray:
+def _difference_weights(nodes: np.ndarray | list[int]) -> np.ndarray:
     """Row n gives the nth derivative at 0 of the polynomial through values at ``nodes``."""
     factorials = np.array([factorial(n) for n in range(len(nodes))])
     return factorials[:, None] * np.linalg.inv(np.vander(np.array(nodes, float), increasing=True))
 
 
-def axis_pattern(step: float, lower: float, upper: float) -> list[int]:
+def _axis_pattern(step: float, lower: float, upper: float) -> list[int]:
     """The four nodes of one axis, in steps: central if there is room, and toward the far bound."""
     side = 1 if upper >= -lower else -1
     central = 2 * step <= min(upper, -lower)
@@ -47,42 +47,46 @@ class Stencil:
 
     def __init__(self, steps: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
         self.steps = steps
-        patterns = [axis_pattern(*axis) for axis in zip(steps, lower, upper, strict=True)]
+        self._inverse: np.ndarray | None = None
+        patterns = [_axis_pattern(*axis) for axis in zip(steps, lower, upper, strict=True)]
         ratio = -1 if all(pattern[2] == -pattern[1] for pattern in patterns) else 2
         self._rows: dict[Point, int] = {(): 0}
         near = self._cubic(patterns)
         far = self._cubic([[ratio * node for node in pattern] for pattern in patterns])
-        # Six nodes on each axis give a quintic, against which the stencil's error is measured.
-        self._axes = []
-        for axis, pattern in enumerate(patterns):
-            nodes = sorted({*pattern, *(ratio * node for node in pattern), 3 * pattern[1]})
-            nodes = [node for node in nodes if ratio < 0 or node in pattern or node % 2 == 0]
-            self._axes.append((nodes, [self._row([(axis, node)]) for node in nodes]))
         for matrix in (near, far):
             matrix.resize((matrix.shape[0], len(self._rows)))
-        self._weights = (ratio * near - far) / (ratio - 1)
-        self.offsets = np.zeros((len(self._rows), len(steps)))
-        """The points; the first is the fiducial one."""
+        self._weights = ((ratio * near - far) / (ratio - 1))[:, 1:]
+        offsets = np.zeros((len(self._rows), len(steps)))
         for point, row in self._rows.items():
             for axis, node in point:
-                self.offsets[row, axis] = node * steps[axis]
+                offsets[row, axis] = node * steps[axis]
+        self.offsets = offsets[1:]
+        """The points, other than the fiducial one."""
 
-    def differentiate(self, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Derivatives from the predictions at ``offsets``, less the fiducial one.
+    @classmethod
+    def turned(cls, basis: np.ndarray) -> "Stencil":
+        """The central stencil whose steps are the rows of ``basis``, with no regard to bounds."""
+        ones = np.ones(len(basis))
+        stencil = cls(ones, -np.inf * ones, np.inf * ones)
+        stencil.offsets, stencil.steps = stencil.offsets @ basis, np.abs(basis).max(axis=0)
+        stencil._inverse = np.linalg.inv(basis / stencil.steps)
+        return stencil
 
-        Returns the packed derivatives (terms, data), and the errors of the unmixed ones
-        (order, parameter, data).
-        """
-        table = monomials(len(self.steps))
-        packed = self._weights @ changes
+    @property
+    def is_turned(self) -> bool:
+        return self._inverse is not None
+
+    def differentiate(self, changes: np.ndarray) -> np.ndarray:
+        """Packed derivatives, from the predictions at ``offsets`` less the fiducial one."""
+        table, packed = monomials(len(self.steps)), self._weights @ changes
+        if self._inverse is not None:
+            for order, start in product((1, 2, 3), range(0, packed.shape[1], 64)):
+                tensor = packed[table.index[order], start : start + 64]
+                for _ in range(order):
+                    tensor = np.tensordot(self._inverse, tensor, axes=(1, order - 1))
+                packed[table.rows[order], start : start + 64] = tensor[*table.axes[order]]
         packed /= table.powers(self.steps[None])
-        errors = np.empty((3, len(self.steps), changes.shape[1]))
-        for axis, (nodes, rows) in enumerate(self._axes):
-            quintic = difference_weights(nodes) @ changes[rows]
-            for order in (1, 2, 3):
-                ours = packed[table.index[order][(axis,) * order]]
-                errors[order - 1, axis] = ours - quintic[order] / self.steps[axis] ** order
-        return packed, errors
+        return packed
 
     def _row(self, pairs: list[tuple[int, int]]) -> int:
         point = tuple(pair for pair in pairs if pair[1])
@@ -94,7 +98,7 @@ class Stencil:
         # On one axis: the weights of the nth divided difference, and the derivatives at zero of
         # the polynomial that it multiplies.
         divided = [
-            [(difference_weights(nodes[: n + 1])[n] / factorial(n)).tolist() for n in range(4)]
+            [(_difference_weights(nodes[: n + 1])[n] / factorial(n)).tolist() for n in range(4)]
             for nodes in patterns
         ]
         basis = [

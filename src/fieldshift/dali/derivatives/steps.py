@@ -1,194 +1,216 @@
-"""The steps of the finite differences, from the model's own scales, curvature and noise.
+"""The model's slope, curvature and noise along each axis, and the steps that follow from them.
 
-Each starts at the parameter's conditional error. It then moves until the third difference along
-that axis stands above the measured noise by the factor at which truncation and noise balance.
+All three are measured over about a σ, where the derivatives are used. Short steps alone would
+agree with each other on the slope between two jumps of a Boltzmann code.
 """
-
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from fieldshift.dali.covariance import Whitening
-from fieldshift.dali.derivatives.stencil import axis_pattern, difference_weights
+from fieldshift.dali.derivatives.axis import AxisFit, fit_axis, scatter
 from fieldshift.dali.model import Evaluator
-from fieldshift.dali.parameters import ParameterSpace
 from fieldshift.errors import InputError
 
-__all__ = ["Probes", "Steps", "choose_steps"]
+__all__ = ["Axes"]
 
-EPSILON = np.finfo(float).eps
-CHANGE = 0.3
-"""The first steps change the prediction by about this many σ."""
-NOISE_CALLS = 7
-
-
-@dataclass(frozen=True)
-class Steps:
-    sizes: np.ndarray
-    noise: np.ndarray
-    """Three samples of the model's numerical noise, (3, data)."""
+CENTRAL, ONE_SIDED = np.array([1, -0.87, 0.46, -0.37]), np.array([1, 0.73, 0.46, 0.19])
+"""Uneven, so that rounding inside the model can't line up with the points."""
+ROUGH = 1e-6
+"""Noise above this, in σ, is more than a smooth model's points could hide."""
+JUMP = 0.1
+"""The most that is put down to a jump without clear evidence, in σ of one data point."""
+SLOPE_ERROR = 0.01
+"""The aim, as the error in σ of the prediction one marginal σ away."""
 
 
-class Probes:
-    """Changes of the prediction from its fiducial value. No point is evaluated twice."""
+class Axes:
+    """Calls the model along the axes, and keeps a fit of each.
 
-    def __init__(self, evaluate: Evaluator) -> None:
-        self.evaluate = evaluate
-        origin = np.zeros(evaluate.space.size)
-        self.prediction = evaluate(origin[None])[0]
-        self.known = {origin.tobytes(): np.zeros(evaluate.size)}
+    ``lower`` and ``upper`` are the bounds, drawn in where the model turns out to fail.
+    """
 
-    def __call__(self, offsets: np.ndarray, *, strict: bool = True) -> np.ndarray:
-        keys = [offset.tobytes() for offset in offsets + 0.0]  # adding 0 removes the sign of −0
-        new = [row for row, key in enumerate(keys) if key not in self.known]
-        fresh = self.evaluate(offsets[new], strict=strict)
-        fresh -= self.prediction
-        self.known |= {keys[row]: change for row, change in zip(new, fresh, strict=True)}
-        changes = np.array([self.known[key] for key in keys])
-        if strict and not np.isfinite(changes).all():
-            self.evaluate(offsets[~np.isfinite(changes).all(axis=1)])
+    def __init__(self, evaluate: Evaluator, whiten: Whitening) -> None:
+        self.evaluate, self.whiten = evaluate, whiten
+        self.space = space = evaluate.space
+        self.prediction = evaluate(np.zeros((1, space.size)))[0]
+        self.signal = max(float(np.linalg.norm(whiten(self.prediction))), 1)
+        self.lower, self.upper = space.lower.copy(), space.upper.copy()
+        self._known: list[dict[float, np.ndarray]] = [{} for _ in space.names]
+        self._lines: list[list[float]] = [[] for _ in space.names]
+        self._fits: dict[tuple[int, int, float], AxisFit] = {}
+        self._add_lines(self._first_lengths())
+
+    def each(self, name: str) -> np.ndarray:
+        """One field of every axis's fit."""
+        fits = [self._fit(axis, 1e-16 * self.signal) for axis in range(self.space.size)]
+        # Jumps and glitches that one axis has met may lie in wait on the others.
+        if (shared := max(fit.noise for fit in fits) / 2) > ROUGH:
+            fits = [f if f.noise > shared else self._fit(a, shared) for a, f in enumerate(fits)]
+        return np.array([getattr(fit, name) for fit in fits])
+
+    @property
+    def root(self) -> np.ndarray:
+        """Of the inverse Fisher matrix, which the slopes' own errors keep finite."""
+        slopes = self.whiten(self.each("derivatives")[:, 0])
+        rows = np.hstack([slopes, self.space.prior, np.diag(self.each("slope_error") / 10)])
+        lengths = np.linalg.norm(rows, axis=1)
+        return np.linalg.inv(np.linalg.qr((rows / lengths[:, None]).T, mode="r")).T / lengths
+
+    @property
+    def sigma(self) -> np.ndarray:
+        return np.linalg.norm(self.root, axis=0)
+
+    def refine(self, calls: int) -> None:
+        """Add points until each axis has some near σ, and a slope as good as its noise allows."""
+        for attempt in range(5):
+            sigma, longest = self.sigma, np.array([max(lines) for lines in self._lines])
+            noisy = self.each("slope_error") * sigma > SLOPE_ERROR
+            lengths = np.where(noisy, np.maximum(sigma, 4 * longest), sigma)
+            # Noise can pass for curvature, so a noisy axis looks beyond the scale that it shows.
+            reach = self.each("scale") * np.where(noisy & (longest < self.each("scale")), 2, 0.5)
+            lengths = np.min([lengths, reach, 100 * longest, self._room], axis=0)
+            pairs = zip(lengths, self._lines, strict=True)
+            new = np.array([np.abs(np.log(x / np.array(lines))).min() > 1 for x, lines in pairs])
+            # Points this far out may leave a residue that passes for noise. Closer ones will tell.
+            shortest = np.array([min(lines) for lines in self._lines])
+            coarse = ~(new | noisy) & (shortest > self.each("scale") / 30)
+            coarse &= self.each("noise") < 1e-4 * self.each("height")
+            lengths, chosen = np.where(coarse, shortest / 10, lengths), new | noisy | coarse
+            if not chosen.any() or (attempt and self.evaluate.calls + 4 * chosen.sum() > calls):
+                return
+            self._add_lines(np.where(chosen, lengths, np.nan))
+
+    def steps(self, order: int, stretch: float = 1) -> np.ndarray:
+        """For central differences of ``order`` 1 or 3, balancing noise against truncation."""
+        noise, power = self.each("noise"), 1 / (order + 2)
+        ratio = noise / self.each("height") / (10 if order == 3 else 1)
+        balanced = self.each("scale") * np.maximum(ratio**power, 0.0005 if order == 3 else 0)
+        # An axis that is straight here may still bend the others, so go only as far as noise asks.
+        squares = (self.whiten(self.each("derivatives")[:, 0]) ** 2).sum(axis=1)
+        rounding = np.sqrt(squares) / (squares + (self.space.prior**2).sum(axis=1) + 1e-300)
+        useful = np.maximum(3 * noise**power, np.minimum(300 * noise, 3)) * self.sigma
+        useful = np.maximum(useful, 10.0 ** (order - 6) * self.signal * rounding)
+        reach = [np.abs(list(known)).max() for known in self._known]
+        steps = stretch * np.minimum(balanced, useful)
+        steps = np.min([steps, reach, (self.upper - self.lower) / 8.001], axis=0)
+        return np.where(np.isnan(self.space.steps) | (order == 1), steps, self.space.steps)
+
+    def changes(self, offsets: np.ndarray) -> np.ndarray:
+        """The predictions less the fiducial one; NaN where the model fails."""
+        changes = self.evaluate(offsets, strict=False)
+        changes -= self.prediction
         return changes
 
+    def learn(self, offsets: np.ndarray, changes: np.ndarray) -> None:
+        """Take in those of the points that lie on an axis."""
+        for row in np.flatnonzero(np.count_nonzero(offsets, axis=1) == 1):
+            axis = int(np.abs(offsets[row]).argmax())
+            x, known = float(offsets[row, axis]), self._known[axis]
+            if np.abs(changes[row]).max() < 1e100:
+                known[x] = changes[row].copy()
+            elif self.lower[axis] <= x <= self.upper[axis]:
+                edge = max((each for each in known if 0 < each / x < 1), key=abs, default=0)
+                (self.upper if x > 0 else self.lower)[axis] = edge
 
-def choose_steps(probe: Probes, whiten: Whitening, *, calls: int) -> Steps:
-    """Steps for all free parameters, in about ``calls`` calls that the stencil can't reuse."""
-    space = probe.evaluate.space
-    automatic = np.isnan(space.steps)
-    spent = probe.evaluate.calls
+    def undefined(self) -> InputError:
+        return InputError(f"{self.evaluate.failure}; if it is undefined there, set bounds")
 
-    def differences(steps: np.ndarray) -> np.ndarray:
-        return whiten(_axis_differences(probe, steps))
+    @property
+    def _room(self) -> np.ndarray:
+        return np.maximum(self.upper, -self.lower)
 
-    steps, ceiling = _conditional_steps(probe, whiten)
-    steps, ceiling, slopes = _within_domain(differences, probe, steps, ceiling)
-    first, second, third = np.linalg.norm(slopes, axis=2)
+    def _fit(self, axis: int, floor: float) -> AxisFit:
+        known = self._known[axis]
+        if (key := (axis, len(known), floor)) not in self._fits:
+            offsets, changes = np.array(list(known)), np.array(list(known.values()))
+            fit = fit_axis(offsets, changes, self.whiten, floor)
+            # A series that breaks down while it is still too small to matter is fitting a jump.
+            line = fit.scale * np.linalg.norm(self.whiten(fit.derivatives[0]))
+            small = fit.height < min(0.2 * line, JUMP * np.sqrt(self.whiten.rows))
+            if small and fit.scale < 4 * np.abs(offsets).max():
+                jump = min(scatter(offsets, self.whiten(changes)), fit.height)
+                fit = fit_axis(offsets, changes, self.whiten, max(floor, jump))
+            self._fits[key] = fit
+        return self._fits[key]
 
-    # Close enough for a quartic to leave nothing but noise.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        reach = np.fmin(first / second, np.sqrt(first / third))
-    noise = _noise(probe, steps * np.clip(np.nan_to_num(5e-4 * reach, nan=1), 1e-4, 2e-3), steps)
-    signal = max(float(np.linalg.norm(whiten(probe.prediction))), 1)
-    level = max(float(np.sqrt((whiten(noise) ** 2).sum() / len(noise))), EPSILON * signal / 2)
-    # Truncation, (h/L)², balances noise, 1/target, where target = (h/L)³ signal/level.
-    target = 0.25 * (signal / level) ** 0.4
-    ceiling = np.minimum(ceiling, _useful_ceiling(space, slopes[0], steps, signal, level))
+    def _add_lines(self, lengths: np.ndarray) -> None:
+        """Four more points on each axis that has a length."""
+        offsets = []
+        for axis in np.flatnonzero(~np.isnan(lengths)):
+            above, below = np.minimum(lengths[axis], [self.upper[axis], -self.lower[axis]])
+            if min(above, below) > 0.3 * lengths[axis]:
+                nodes = CENTRAL * np.where(CENTRAL > 0, above, below)
+            else:
+                nodes = ONE_SIDED * (above if above > below else -below)
+            self._lines[axis].append(lengths[axis])
+            nodes *= 0.93 ** len(self._lines[axis])
+            offsets.append(np.outer(nodes, np.eye(self.space.size)[axis]))
+        self.learn(points := np.vstack(offsets), self.changes(points))
+        if (few := np.array([len(known) < 4 for known in self._known])).any():
+            if not self._room[few].all() or max(map(len, self._lines)) > 5:
+                raise self.undefined()
+            self._add_lines(np.where(few, self._room.clip(max=lengths), np.nan))
 
-    for _ in range(4):
-        third_noise = np.sqrt(20) * level
-        # A third difference that drowns in the noise is predicted from the first two.
-        guess = np.minimum(np.maximum(second, third_noise) ** 2 / (first + level), third_noise)
-        growth = (target * third_noise / np.where(third > 3 * third_noise, third, guess)) ** (1 / 3)
-        wanted = np.minimum(steps * np.minimum(growth, 100), ceiling)
-        moving = automatic & (np.abs(np.log(wanted / steps)) > np.log(1.5))
-        if not moving.any() or probe.evaluate.calls - spent > calls:
-            break
-        steps = np.where(moving, wanted, steps)
-        steps, ceiling, slopes = _within_domain(differences, probe, steps, ceiling)
-        first, second, third = np.linalg.norm(slopes, axis=2)
-    return Steps(steps, noise)
-
-
-def _conditional_steps(probe: Probes, whiten: Whitening) -> tuple[np.ndarray, np.ndarray]:
-    """Steps of a fraction of 1/√F_aa, found with no idea of the units, and their upper limits."""
-    space = probe.evaluate.space
-    width, side = space.upper - space.lower, np.where(space.upper >= -space.lower, 1, -1)
-    with np.errstate(divide="ignore"):
-        ceiling = np.minimum(width / 8.001, 1 / np.linalg.norm(space.prior, axis=1))
-    natural = np.where(space.fiducial == 0, 0.1, np.abs(space.fiducial))
-    natural = np.where(np.isfinite(ceiling), np.maximum(natural, ceiling), natural)
-    steps = np.minimum(1e-2 * natural, ceiling)
-    if space.constraints:
-        normals, distances = (part[2 * space.size :] for part in space.walls(0 * steps, steps))
-        clear = distances > 0
+    def _first_lengths(self) -> np.ndarray:
+        """Lengths over which the data change by a few σ, found with no idea of the units."""
+        space = self.space
+        side = np.where(space.upper >= -space.lower, 1, -1)
         with np.errstate(divide="ignore"):
-            room = distances[clear, None] / np.abs(normals[clear])
-        ceiling = np.minimum(ceiling, steps * room.min(axis=0, initial=np.inf) / 6.001)
-    searching = np.isnan(space.steps)
-    steps = np.where(searching, np.minimum(steps, ceiling), space.steps)
-    for attempt in range(9):
-        axes = np.flatnonzero(searching)
-        if not len(axes):
-            break
-        offsets = np.diag(side * steps)[axes]
-        change = np.linalg.norm(whiten(probe(offsets, strict=False)), axis=1)
-        factor = np.where(np.isnan(change), 1e-3, CHANGE / np.maximum(change, 1e-6 * CHANGE))
-        wanted = np.minimum(steps[axes] * np.maximum(factor, 1e-6), ceiling[axes])
-        if attempt > 1 and np.isnan(change).any():
-            probe(offsets)
-        # A change far from the aim may be noise, or far from linear: look again.
-        searching[axes] = np.abs(np.log(wanted / steps[axes])) > np.log(30)
-        steps[axes] = np.where(
-            np.abs(np.log(wanted / steps[axes])) > np.log(3), wanted, steps[axes]
-        )
-        if attempt > 1 and not change.all():
-            _refuse_unused(space, axes[(change == 0) & searching[axes]])
-    return steps, ceiling
+            ceiling = np.minimum(self._room, 2 / np.linalg.norm(space.prior, axis=1))
+        natural = np.where(space.fiducial == 0, 0.1, np.abs(space.fiducial))
+        natural = np.where(np.isfinite(ceiling), np.maximum(natural, ceiling), natural)
+        lengths = np.where(np.isnan(space.steps), 1e-2 * natural, space.steps).clip(max=ceiling)
+        # Well above any noise that leaves the data's errors meaningful, and above rounding.
+        aim = max(2 + 0.3 * np.sqrt(self.whiten.rows), 1e-2 * self.signal)
+        sizes: list[dict[float, float]] = [{} for _ in space.names]
+        searching = list(range(space.size))
+        while searching:
+            changes = self.changes(np.diag(side * lengths)[searching])
+            with np.errstate(over="ignore", invalid="ignore"):
+                norms = np.nan_to_num(np.linalg.norm(self.whiten(changes), axis=1), nan=np.inf)
+            for axis, change, norm in zip(searching, changes, norms, strict=True):
+                sizes[axis][lengths[axis]] = norm if norm < 1e100 else np.inf
+                if norm < 100 * aim:
+                    self._known[axis][side[axis] * lengths[axis]] = change
+                lengths[axis] = _next_length(sizes[axis], aim, ceiling[axis])
+            searching = [axis for axis in searching if lengths[axis] not in sizes[axis]]
+        for axis, (name, length) in enumerate(zip(space.names, lengths, strict=True)):
+            failed = [
+                x for x, size in sizes[axis].items() if size == np.inf and x < 1e6 * natural[axis]
+            ]
+            if failed and not 1e-9 * self.signal < sizes[axis][length] < np.inf:
+                self.changes(np.diag(side * min(failed))[[axis]])
+                raise self.undefined()
+            if not sizes[axis][length] and not space.prior[axis].any():
+                raise InputError(
+                    f"{name} is unconstrained: the model does not depend on it; fix it or give it "
+                    "a prior_sigma"
+                )
+            known = self._known[axis].items()
+            self._known[axis] = {x: y for x, y in known if 1e-3 < abs(x) / length < 10}
+        return lengths
 
 
-def _refuse_unused(space: ParameterSpace, axes: np.ndarray) -> None:
-    if len(axes):
-        raise InputError(
-            f"{', '.join(space.names[axis] for axis in axes)} is unconstrained: the model does "
-            "not depend on it; fix it or give it a prior_sigma"
-        )
+def _next_length(sizes: dict[float, float], aim: float, ceiling: float) -> float:
+    """The next length to try, given the change over each so far; or a tried one, to end with.
 
-
-def _axis_differences(probe: Probes, steps: np.ndarray) -> np.ndarray:
-    """hⁿ ∂ⁿm along each axis, (order, parameter, data), from points that the stencil shares."""
-    space = probe.evaluate.space
-    patterns = [axis_pattern(*axis) for axis in zip(steps, space.lower, space.upper, strict=True)]
-    offsets = np.array(patterns)[:, :, None] * np.diag(steps)[:, None, :]
-    changes = probe(offsets.reshape(-1, space.size), strict=False).reshape(space.size, 4, -1)
-    weights = np.array([difference_weights(pattern)[1:] for pattern in patterns])
-    return (weights @ changes).transpose(1, 0, 2)
-
-
-def _within_domain(
-    differences: Callable[[np.ndarray], np.ndarray],
-    probe: Probes,
-    steps: np.ndarray,
-    ceiling: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The differences, after shortening for good the steps at which the model fails."""
-    for _ in range(3):
-        slopes = differences(steps)
-        failed = ~np.isfinite(slopes).all(axis=(0, 2))
-        if not failed.any():
-            return steps, ceiling, slopes
-        if not np.isnan(probe.evaluate.space.steps[failed]).all():
-            break
-        steps = np.where(failed, steps / 10, steps)
-        ceiling = np.where(failed, steps, ceiling)
-    raise InputError(f"{probe.evaluate.failure}; if it is undefined there, set bounds")
-
-
-def _noise(probe: Probes, spacing: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """What a quartic leaves of the predictions along a short line through all parameters."""
-    space = probe.evaluate.space
-    side = np.where(space.upper >= -space.lower, 1, -1)
-    # Uneven, so that rounding inside the model can't line up with the points.
-    places = np.arange(NOISE_CALLS + 1) + 0.3 * np.sin(np.arange(NOISE_CALLS + 1) ** 2)
-    moving = (np.abs(probe(np.diag(side * steps))) > 1e-9 * np.abs(probe.prediction)).any(axis=0)
-    changes = probe(places[:, None] * side * spacing)
-    # A model that rounds its results stands still along so short a line.
-    if (np.diff(changes[:, moving], axis=0) == 0).sum() > NOISE_CALLS * moving.sum() / 10:
-        changes = probe(places[:, None] * side * steps / 2)
-    return np.linalg.svd(np.vander(places, 5))[0][:, 5:].T @ changes
-
-
-def _useful_ceiling(
-    space: ParameterSpace, first: np.ndarray, steps: np.ndarray, signal: float, level: float
-) -> np.ndarray:
-    """For axes that show no curvature: the step past which noise matters no more."""
-    slopes = np.hstack([first / steps[:, None], space.prior])
-    conditional = 1 / np.maximum(np.linalg.norm(slopes, axis=1), level / steps)
-    unit = slopes * conditional[:, None]
-    inflation = np.diag(np.linalg.inv(unit @ unit.T + 1e-5 * np.eye(space.size)))
-    marginal = conditional * np.sqrt(inflation)
-    # Rounding alone can need more than that, where the data are very precise.
-    from_data = (unit[:, : first.shape[1]] ** 2).sum(axis=1)
-    return np.maximum(
-        np.clip(300 * level, level ** (1 / 6), 5) * marginal,
-        2e-3 * signal * conditional * from_data,
-    )
+    It goes out until the change reaches ``aim``, and then back to a third of the largest change.
+    That is also on the rising part of a model whose change levels off, as an oscillation's does.
+    """
+    lengths = np.array(sorted(sizes))
+    changes = np.array([sizes[length] for length in lengths])
+    if changes.max() < aim and lengths[-1] < ceiling and lengths[-1] < 1e24 * lengths[0]:
+        growth = (1.5 * aim / max(changes[-1], 1e-6 * aim)) ** max(len(sizes) - 1, 1)
+        return min(lengths[-1] * min(growth, 1e6), ceiling)
+    if not (goal := min(aim, changes.max()) / 3):
+        return lengths[-1]
+    high = int((changes > goal / 2).argmax())
+    if changes[high] < 2 * goal or len(sizes) > 15:
+        return lengths[high] if changes[high] < np.inf or not high else lengths[high - 1]
+    linear = lengths[high] * max(goal / changes[high], 1e-3)
+    if not high:
+        return lengths[0] * max((linear / lengths[0]) ** 2 ** max(len(sizes) - 3, 0), 1e-6)
+    low = lengths[high - 1]
+    if lengths[high] < 3 * low:
+        return low
+    return linear if len(sizes) < 5 and linear > 1.5 * low else np.sqrt(low * lengths[high])

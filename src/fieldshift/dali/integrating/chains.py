@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fieldshift.dali.integrating.nodes import Nodes, failure_note
-from fieldshift.dali.posterior import NoAnswer, Posterior
+from fieldshift.dali.posterior import NoAnswer, ParameterPosterior
 
 __all__ = ["Chain", "converged_chain", "run_chain"]
 
@@ -29,7 +29,7 @@ class Chain:
 
 
 def run_chain(
-    posterior: Posterior, starts: np.ndarray, *, steps: int, burn_in: int, seed: int
+    posterior: ParameterPosterior, starts: np.ndarray, *, steps: int, burn_in: int, seed: int
 ) -> Chain:
     """The stretch move, with one walker from each of ``starts``."""
     sampler = _sampler(posterior, starts, seed, [], moves=None)
@@ -38,7 +38,7 @@ def run_chain(
 
 
 def converged_chain(
-    posterior: Posterior, starts: np.ndarray, *, seed: int, tolerance: float
+    posterior: ParameterPosterior, starts: np.ndarray, *, seed: int, tolerance: float
 ) -> Nodes:
     """Double a chain until its second half is 25 τ long and its mean is within ``tolerance``."""
     from emcee.moves import DEMove
@@ -68,7 +68,12 @@ def converged_chain(
 
 
 def _sampler(
-    posterior: Posterior, starts: np.ndarray, seed: int, failed: list[np.ndarray], *, moves: Any
+    posterior: ParameterPosterior,
+    starts: np.ndarray,
+    seed: int,
+    failed: list[np.ndarray],
+    *,
+    moves: Any,
 ) -> Any:
     from emcee import EnsembleSampler
 
@@ -86,6 +91,6 @@ def _sampler(
     return sampler
 
 
-def _chain(posterior: Posterior, sampler: Any, burn_in: int) -> Chain:
+def _chain(posterior: ParameterPosterior, sampler: Any, burn_in: int) -> Chain:
     times = sampler.get_autocorr_time(discard=burn_in, tol=0)
     return Chain(sampler.get_chain(discard=burn_in) * posterior.sigma, times)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import logsumexp, roots_legendre
 
 from fieldshift.dali.integrating.nodes import Nodes, failure_note, normalized
-from fieldshift.dali.maximizing.newton import Maximum
-from fieldshift.dali.posterior import NoAnswer, Posterior
+from fieldshift.dali.maximizing.refit import Maximum
+from fieldshift.dali.posterior import NoAnswer, ParameterPosterior
 
 __all__ = ["integrate", "local_covariance"]
 
@@ -17,7 +17,7 @@ MAX_NODES = 1_500_000
 _legendre = cache(roots_legendre)
 
 
-def local_covariance(posterior: Posterior, maximum: Maximum) -> np.ndarray:
+def local_covariance(posterior: ParameterPosterior, maximum: Maximum) -> np.ndarray:
     """The inverse Fisher matrix at a maximum, kept from reaching far past the bounds."""
     sigma, space = posterior.sigma, posterior.space
     confinement = np.diag(12 * (sigma / (space.upper - space.lower)) ** 2 + 1e-2)
@@ -25,7 +25,11 @@ def local_covariance(posterior: Posterior, maximum: Maximum) -> np.ndarray:
 
 
 def integrate(
-    posterior: Posterior, maxima: Sequence[Maximum], *, depth: float = 18, tolerance: float = 1e-3
+    posterior: ParameterPosterior,
+    maxima: Sequence[Maximum],
+    *,
+    depth: float = 18,
+    tolerance: float = 1e-3,
 ) -> Nodes | None:
     """Gauss–Legendre nodes over all points within ``depth`` of the highest log-density.
 
@@ -35,7 +39,8 @@ def integrate(
     size, top = posterior.space.size, min(maxima, key=lambda maximum: maximum.chi2)
     root = np.linalg.cholesky(local_covariance(posterior, top))
     peaks = np.linalg.solve(root, np.array([each.offset - top.offset for each in maxima]).T).T
-    reach = 1.15 * np.sqrt(2 * depth)
+    # Unequal, so that no row of nodes lies along a diagonal constraint.
+    reach = (1.15 + 0.043 * np.arange(size)) * np.sqrt(2 * depth)
     box = np.array([peaks.min(axis=0) - reach, peaks.max(axis=0) + reach])
     # A grid must not step over a narrow maximum, however well two coarse ones agree.
     narrowest = min(
@@ -71,14 +76,14 @@ def integrate(
                 best = nodes, offsets[np.isnan(density)]
                 # The change is the coarser grid's error, so one more is worth having if cheap.
                 cheap = 100 * count**size < posterior.budget.limit
-                if change < (min(tolerance, 1e-5) if cheap else tolerance):
+                if change < (tolerance if cheap else max(tolerance, 1e-3)):
                     break
         coarse, count = fine, int(1.5 * count)
     return None if best is None else replace(best[0], note=failure_note(posterior, *best))
 
 
 def _grid(
-    posterior: Posterior, centre: np.ndarray, root: np.ndarray, box: np.ndarray, count: int
+    posterior: ParameterPosterior, centre: np.ndarray, root: np.ndarray, box: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Offsets δ = centre + root z, their z, and their weights.
 
@@ -103,4 +108,4 @@ def _paired(fine: tuple[np.ndarray, np.ndarray], coarse: tuple[np.ndarray, np.nd
     weights = np.zeros((2, len(fine[0]) + len(coarse[0])))
     weights[0, : len(fine[0])] = normalized(fine[1])
     weights[1, len(fine[0]) :] = normalized(coarse[1])
-    return Nodes(np.vstack([fine[0], coarse[0]]), weights, 1, "quadrature")
+    return Nodes(np.vstack([fine[0], coarse[0]]), weights, "quadrature")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from fieldshift.dali.posterior import NoAnswer, Posterior
+from fieldshift.dali.posterior import NoAnswer, ParameterPosterior
+from fieldshift.statistics import jackknife_error
 
 __all__ = ["Nodes", "failure_note", "normalized", "sobol"]
 
@@ -14,9 +15,7 @@ __all__ = ["Nodes", "failure_note", "normalized", "sobol"]
 class Nodes:
     offsets: np.ndarray
     weights: np.ndarray
-    """(1 + variants, points), each row of sum 1. The first is the rule; the others test it."""
-    spread: float
-    """A result's variance is this times the sum of its variants' squared distances from it."""
+    """(1 + variants, points), rows of sum 1: the rule, then a coarser one or the jackknife's."""
     method: str
     note: str = ""
 
@@ -28,11 +27,13 @@ class Nodes:
         count = int(groups.max()) + 1
         rows = weights * (groups != np.arange(-1, count)[:, None])
         totals = np.maximum(rows.sum(axis=1, keepdims=True), 1e-300)
-        return cls(offsets, rows / totals, (count - 1) / count, method)
+        return cls(offsets, rows / totals, method)
 
     def estimate(self, variants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The value and the standard error of a result that has one row for each of ``weights``."""
-        return variants[0], np.sqrt(self.spread * ((variants[1:] - variants[0]) ** 2).sum(axis=0))
+        if len(variants) == 2:
+            return variants[0], np.abs(variants[1] - variants[0])
+        return variants[0], jackknife_error(variants[1:])
 
     def average(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean of values (points, columns), and its standard error."""
@@ -64,7 +65,7 @@ def normalized(log_weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def failure_note(posterior: Posterior, nodes: Nodes, failed: np.ndarray) -> str:
+def failure_note(posterior: ParameterPosterior, nodes: Nodes, failed: np.ndarray) -> str:
     """Points at which the model failed count as excluded, but only if they are far out."""
     if not len(failed):
         return ""

@@ -15,8 +15,8 @@ from fieldshift.dali.integrating.grid import local_covariance
 from fieldshift.dali.integrating.mixture import Mixture, fit_mixture
 from fieldshift.dali.integrating.nodes import Nodes, failure_note, normalized, sobol
 from fieldshift.dali.integrating.valleys import trace_valleys
-from fieldshift.dali.maximizing.newton import Maximum
-from fieldshift.dali.posterior import NoAnswer, Posterior
+from fieldshift.dali.maximizing.refit import Maximum
+from fieldshift.dali.posterior import NoAnswer, ParameterPosterior
 
 __all__ = ["sample"]
 
@@ -27,7 +27,7 @@ ACCEPTABLE = 0.03
 
 
 def sample(
-    posterior: Posterior,
+    posterior: ParameterPosterior,
     maxima: Sequence[Maximum],
     *,
     seed: int,
@@ -92,8 +92,8 @@ def sample(
         return replace(best[0], note=failure_note(posterior, *best))
     if not fall_back or posterior.budget.left < 100 * len(points):
         raise NoAnswer(
-            f"the samples had not converged after {posterior.budget.spent:,} model calls; "
-            "raise check_calls, or narrow the posterior with bounds or priors"
+            f"the samples had not converged after {posterior.budget.spent:,} calls, as when the "
+            "posterior has no end; narrow it with bounds or priors, or raise check_calls"
         )
     pooled, shares = _pool([(points, log_weights)], size)
     starts = generator.choice(len(pooled), max(128, 4 * size), replace=False, p=shares)

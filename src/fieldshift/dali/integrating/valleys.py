@@ -10,10 +10,9 @@ import numpy as np
 
 from fieldshift.dali.integrating.mixture import Mixture
 from fieldshift.dali.integrating.nodes import normalized, sobol
-from fieldshift.dali.maximizing.ascent import climb, measure_slopes
-from fieldshift.dali.maximizing.maxima import scattered_starts
-from fieldshift.dali.maximizing.newton import Maximum
-from fieldshift.dali.posterior import Posterior
+from fieldshift.dali.maximizing.ascent import climb, measure_slopes, scattered_starts
+from fieldshift.dali.maximizing.refit import Maximum
+from fieldshift.dali.posterior import ParameterPosterior
 
 __all__ = ["trace_valleys"]
 
@@ -22,7 +21,9 @@ DEPTH = 20
 """The Δχ² to which a valley is followed."""
 
 
-def trace_valleys(posterior: Posterior, top: Maximum, core: Mixture, seed: int) -> Mixture | None:
+def trace_valleys(
+    posterior: ParameterPosterior, top: Maximum, core: Mixture, seed: int
+) -> Mixture | None:
     """Components, in units of σ, on the valley floors that ``core`` leaves uncovered.
 
     Points are dropped to the floor. Those where the posterior most exceeds the mixture so far
@@ -33,7 +34,7 @@ def trace_valleys(posterior: Posterior, top: Maximum, core: Mixture, seed: int) 
     if count < 8:
         return None
     generator = np.random.default_rng(seed)
-    starts = scattered_starts(posterior, top, count, seed)
+    starts = scattered_starts(posterior, top.offset, count, seed)
     typical = -top.chi2 / 2 - core.log_density(top.offset[None] / sigma)[0]
     found: list[tuple[np.ndarray, np.ndarray, float]] = []
     valleys = None
@@ -47,7 +48,7 @@ def trace_valleys(posterior: Posterior, top: Maximum, core: Mixture, seed: int) 
             if excess[row := excess.argmax()] < 1:
                 break
             point = ends[row : row + 1]
-            slopes = measure_slopes(posterior, point, posterior.residuals(point)).first[0]
+            slopes = measure_slopes(posterior, point, posterior.residuals(point))[0]
             width = np.linalg.inv(np.nan_to_num(slopes @ slopes.T) + 2 * np.eye(size))
             found.append((point[0] / sigma, width, np.linalg.slogdet(width)[1] - chi2[row]))
             ends, chi2 = np.delete(ends, row, axis=0), np.delete(chi2, row)

@@ -3,110 +3,97 @@
 Steps and slopes are in units of the marginal Fisher errors.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.optimize import nnls
+from scipy.special import ndtri
 
-from fieldshift.dali.derivatives.stencil import difference_weights
-from fieldshift.dali.posterior import Posterior
+from fieldshift.dali.integrating.nodes import sobol
+from fieldshift.dali.posterior import ParameterPosterior
 
-__all__ = ["Slopes", "allowed_step", "climb", "measure_slopes", "move"]
+__all__ = ["climb", "measure_slopes", "scattered_starts"]
 
-# Multiples of a step, central and one-sided, for slopes of second and of fourth order.
-NODES = {2: np.array([[-1, 1], [1, 2]]), 4: np.array([[-1, 1, -2, 2], [1, 2, 3, 4]])}
-WEIGHTS = {
-    order: np.array([difference_weights([0, *row])[1:3, 1:] for row in nodes])
-    for order, nodes in NODES.items()
-}
 INSIDE = 1e-9
 """How far inside a constraint a step aims, so that rounding leaves it allowed."""
 
 
-@dataclass(frozen=True)
-class Slopes:
-    first: np.ndarray
-    """∂μ/∂x, (points, parameters, rows)."""
-    second: np.ndarray
-    """The unmixed second derivatives."""
-    sides: np.ndarray
-    """0 where the differences are central, and else the side that they keep to."""
+def scattered_starts(
+    posterior: ParameterPosterior, centre: np.ndarray, count: int, seed: int
+) -> np.ndarray:
+    """Half along the Fisher ellipsoid about ``centre``, out to several σ, and half all over."""
+    space, sigma = posterior.space, posterior.sigma
+    uniform = sobol(space.size, 4 * count, seed)[: 4 * count]
+    along = centre + 3 * ndtri(uniform) @ posterior.root
+    reach = np.maximum(5 * sigma, np.abs(space.fiducial))
+    bounded = np.isfinite(space.upper - space.lower)
+    lower = np.where(bounded, space.lower, np.maximum(space.lower, centre - reach))
+    upper = np.where(bounded, space.upper, np.minimum(space.upper, centre + reach))
+    half = np.arange(len(uniform))[:, None] // 2 % 2 == 0
+    points = np.where(half, along, lower + uniform * (upper - lower))
+    for _ in range(30):
+        outside = ~space.allows(points)
+        points[outside] *= 0.8
+    return points[space.allows(points)][:count]
 
 
 def measure_slopes(
-    posterior: Posterior,
-    offsets: np.ndarray,
-    residuals: np.ndarray,
-    *,
-    order: int = 2,
-    stretch: float = 1,
-) -> Slopes:
-    """Finite differences along each axis, one-sided near a bound or a constraint."""
-    space, steps = posterior.space, stretch * posterior.steps
-    count, size = offsets.shape
-    reach = np.diag(steps * order / 2)
-    above, below = (
-        space.allows((offsets[:, None] + sign * reach).reshape(-1, size)).reshape(count, size)
-        for sign in (1, -1)
-    )
-    # The bounds come first: a model may be called beyond a constraint, but never beyond them.
-    fits_above = offsets + order * steps <= space.upper
-    fits_below = offsets - order * steps >= space.lower
-    sides = np.where(above & below, 0, np.where(fits_above & (above | ~fits_below), 1, -1))
-    signed = np.where(sides == 0, 1, sides) * steps
-    nodes = NODES[order][np.abs(sides)] * signed[:, :, None]
-    points = offsets[:, None, None] + nodes[..., None] * np.eye(size)[:, None]
-    nearby = posterior.residuals(points.reshape(-1, size)).reshape(count, size, order, -1)
-    differences = WEIGHTS[order][np.abs(sides)] @ (residuals[:, None, None] - nearby)
-    scale = (posterior.sigma / signed)[:, :, None]
-    return Slopes(differences[:, :, 0] * scale, differences[:, :, 1] * scale**2, sides)
+    posterior: ParameterPosterior, offsets: np.ndarray, residuals: np.ndarray
+) -> np.ndarray:
+    """∂μ, (points, parameters, rows), by forward differences that keep inside the bounds."""
+    space, steps = posterior.space, posterior.steps
+    signed = np.where(offsets + steps <= space.upper, steps, -steps)
+    points = offsets[:, None] + signed[:, :, None] * np.eye(space.size)
+    nearby = posterior.residuals(points.reshape(-1, space.size)).reshape(*signed.shape, -1)
+    slopes = (residuals[:, None] - nearby) * (posterior.sigma / signed)[:, :, None]
+    # An overflow excludes the point.
+    return np.where(np.abs(slopes) < 1e50, slopes, np.nan)
 
 
-def allowed_step(
-    posterior: Posterior, offset: np.ndarray, curvature: np.ndarray, gradient: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The allowed step s that maximizes g·s − ½ s·Hs, and the walls that it ends against."""
+def _allowed_step(
+    posterior: ParameterPosterior, offset: np.ndarray, curvature: np.ndarray, gradient: np.ndarray
+) -> np.ndarray:
+    """The allowed step s that maximizes g·s − ½ s·Hs."""
+    from scipy.optimize import nnls  # slow to import
+
     space, sigma = posterior.space, posterior.sigma
     values, vectors = np.linalg.eigh(curvature)
     root = vectors / np.sqrt(np.maximum(np.abs(values), 1e-15 * values.max() + 1e-12))
     step = root @ (root.T @ gradient)
     around = np.zeros_like(step)
-    touching = np.zeros(0, dtype=int)
     # Rounds after the first only bring the step back onto a curved constraint.
-    for _ in range(8):
-        if space.allows(move(posterior, offset, step)[None])[0] and (
-            touching.size or space.allows((offset + sigma * step)[None])[0]
+    for attempt in range(8):
+        if space.allows(_move(posterior, offset, step)[None])[0] and (
+            attempt or space.allows((offset + sigma * step)[None])[0]
         ):
             break
-        normals, distances = space.walls(offset + sigma * around, sigma)
+        normals, distances = space.boundaries(offset + sigma * around, sigma)
         distances[2 * space.size :] -= INSIDE
-        walls = np.flatnonzero((distances < 1e12) & np.isfinite(normals).all(axis=1))
+        near = np.flatnonzero((distances < 1e12) & np.isfinite(normals).all(axis=1))
         # Lawson and Hanson's dual of the least-distance problem.
-        excess = normals[walls] @ (step - around) - distances[walls]
-        system = np.vstack([-(normals[walls] @ root).T, excess])
+        excess = normals[near] @ (step - around) - distances[near]
+        system = np.vstack([-(normals[near] @ root).T, excess])
         lengths = np.linalg.norm(system, axis=0) + 1e-300
         goal = np.eye(len(system))[-1]
-        weights = nnls(system / lengths, goal)[0] if len(walls) else excess
+        weights = nnls(system / lengths, goal, maxiter=1000)[0] if len(near) else excess
         miss = system / lengths @ weights - goal
         if not miss[-1] < 0:
-            return np.zeros_like(step), touching
+            return np.zeros_like(step)
         around = step = step - root @ miss[:-1] / miss[-1]
-        touching, root = np.union1d(touching, walls[weights > 0]), np.eye(len(step))
-    return step, touching
+        root = np.eye(len(step))
+    return step
 
 
-def move(posterior: Posterior, offsets: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _move(posterior: ParameterPosterior, offsets: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """The points after the steps, with rounding past a bound undone."""
     space = posterior.space
     return np.clip(offsets + posterior.sigma * steps, space.lower, space.upper)
 
 
+@np.errstate(all="ignore")
 def climb(
-    posterior: Posterior,
+    posterior: ParameterPosterior,
     starts: np.ndarray,
     *,
     tolerance: float = 1e-3,
-    iterations: int = 100,
+    iterations: int = 60,
     friction: float = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Levenberg–Marquardt from each start. Returns the ends and their χ², ∞ if the model failed.
@@ -120,10 +107,10 @@ def climb(
     slopes = np.zeros((len(offsets), size, residuals.shape[1]))
     damping = np.full(len(offsets), 1e-3)
     active = np.isfinite(chi2)
-    moved = active.copy()
+    moved, noise = active.copy(), posterior.noise_size / np.sqrt(residuals.shape[1])
     for _ in range(iterations):
         if (stale := moved & active).any():
-            slopes[stale] = measure_slopes(posterior, offsets[stale], residuals[stale]).first
+            slopes[stale] = measure_slopes(posterior, offsets[stale], residuals[stale])
             active &= np.isfinite(slopes).all(axis=(1, 2))
         rows = np.flatnonzero(active)
         if not len(rows):
@@ -136,7 +123,7 @@ def climb(
         change = np.einsum("kp,kpr->kr", steps, slope)
         promised = chi2[rows] - _chi2(residual - change)
         # Nothing is gained by steps that change χ² by less than its noise.
-        going = promised > tolerance**2 + posterior.noise * np.sqrt(chi2[rows])
+        going = promised > tolerance**2 + noise * np.sqrt(chi2[rows])
         active[rows] = going
         if not going.any():
             break
@@ -161,13 +148,12 @@ def climb(
 
 
 def _chi2(residuals: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        values = np.einsum("kr,kr->k", residuals, residuals)
+    values = np.einsum("kr,kr->k", residuals, residuals)
     return np.where(values < 1e100, values, np.inf)
 
 
 def _steps(
-    posterior: Posterior,
+    posterior: ParameterPosterior,
     offsets: np.ndarray,
     curvatures: np.ndarray,
     slopes: np.ndarray,
@@ -176,14 +162,14 @@ def _steps(
     gradients = slopes @ residuals[:, :, None]
     steps = np.linalg.solve(curvatures, gradients)[:, :, 0]
     for k in np.flatnonzero(~posterior.space.allows(offsets + posterior.sigma * steps)):
-        steps[k] = allowed_step(posterior, offsets[k], curvatures[k], gradients[k, :, 0])[0]
+        steps[k] = _allowed_step(posterior, offsets[k], curvatures[k], gradients[k, :, 0])
     return steps
 
 
 def _try(
-    posterior: Posterior, offsets: np.ndarray, steps: np.ndarray
+    posterior: ParameterPosterior, offsets: np.ndarray, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    trial = move(posterior, offsets, steps)
+    trial = _move(posterior, offsets, steps)
     residuals = np.full((len(trial), len(posterior.mismatch)), np.nan)
     if (allowed := posterior.space.allows(trial)).any():
         residuals[allowed] = posterior.residuals(trial[allowed])

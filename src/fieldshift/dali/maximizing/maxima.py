@@ -1,107 +1,136 @@
 """A posterior's maxima: the one that grows out of the fiducial point, and any others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
 
-from fieldshift.dali.integrating.nodes import sobol
-from fieldshift.dali.maximizing.ascent import climb
-from fieldshift.dali.maximizing.newton import Maximum, polish
-from fieldshift.dali.posterior import NoAnswer, Posterior
+from fieldshift.dali.expansion import Expansion
+from fieldshift.dali.maximizing.ascent import climb, scattered_starts
+from fieldshift.dali.maximizing.differences import LocalModel
+from fieldshift.dali.maximizing.refit import Maximum, refit
+from fieldshift.dali.maximizing.surrogate import Surrogate
+from fieldshift.dali.posterior import NoAnswer, OverBudget, ParameterPosterior
 
-__all__ = ["Branch", "scattered_starts", "search"]
+__all__ = ["Branch", "refit_others", "search", "valley_starts"]
 
 APART = 0.1
 """Maxima closer than this many σ in every parameter are one."""
+DEPTH = 25
+"""The Δχ² within which other maxima count."""
 
 
 class Branch:
     """The maximum that leaves the fiducial point as a systematic's amplitude grows from zero."""
 
-    def __init__(self, mismatch: Callable[[float], np.ndarray], first: np.ndarray) -> None:
-        self.mismatch = mismatch
-        self._estimator = np.linalg.pinv(first / np.linalg.norm(first, axis=1)[:, None]).T
-        self._estimator /= np.linalg.norm(first, axis=1)[:, None]
-        self._reached = {0.0: np.zeros(len(first))}
+    def __init__(self, mismatch: Callable[[float], np.ndarray], expansion: Expansion) -> None:
+        self.mismatch, self.expansion = mismatch, expansion
+        self._reached = {0.0: (np.zeros(expansion.size), Surrogate.of(expansion))}
 
-    def follow(self, posterior: Posterior, amplitude: float) -> np.ndarray:
-        """A point near the maximum, reached in strides over which it moves predictably."""
+    def follow(self, posterior: ParameterPosterior, amplitude: float) -> Maximum:
+        """Follow it on the surrogate, as far as that predicts the model, then measure again."""
         now = max((a for a in self._reached if 0 <= a * amplitude <= amplitude**2), key=abs)
-        offset, sigma = self._reached[now], posterior.sigma
-        stride, velocity = amplitude - now, None
-        while now != amplitude:
-            goal = amplitude if abs(stride) >= 0.99 * abs(amplitude - now) else now + stride
-            stride = goal - now
-            push = self.mismatch(goal) - self.mismatch(now)
-            linear = self._estimator @ push / sigma
-            expected = linear if velocity is None else velocity * stride
-            small = np.abs(linear).max() < 0.05 or abs(stride) < 1e-4 * abs(amplitude)
-            if velocity is None and np.abs(linear).max() > 1 and not small:
-                stride /= 2
-                continue
-            ends, chi2 = climb(posterior.given(self.mismatch(goal)), offset[None], tolerance=3e-3)
-            if not np.isfinite(chi2[0]):
-                raise NoAnswer(f"{posterior.failure()}; set bounds that exclude that point")
-            moved = (ends[0] - offset) / sigma
-            surprise = np.abs(moved - expected).max() / (0.3 + 0.1 * np.abs(expected).max())
-            # A surprise that no shorter stride removes is a jump: the maximum has ceased to exist.
-            if surprise > 1 and not small:
-                stride /= 2
-                continue
-            now, offset, velocity = goal, ends[0], moved / stride if surprise < 1 else 0 * moved
-            self._reached[now] = offset
-            stride *= 3 if surprise < 0.1 else 1.5
-        return offset
+        offset, surrogate = self._reached[now]
+        local, shortest = LocalModel(posterior, surrogate), abs(amplitude) / 20
+        while True:
+            path = self._path(local, offset, now, amplitude)
+            before = local.surrogate.predict(offset[None])[0]
+            while len(path):
+                goal, end = path[-1]
+                miss = local.miss(end[None])[0]
+                change = local.surrogate.predict(end[None])[0] - before
+                if np.linalg.norm(miss) < 1 + 0.2 * np.linalg.norm(change):
+                    break
+                path = path[: len(path) // 2]
+            else:
+                # The maximum has ceased to exist, so the fit falls into the next one.
+                goal, end, miss = amplitude, offset, local.miss(offset[None])[0]
+            local.move(end, miss)
+            if goal == amplitude or abs(goal - now) < shortest:
+                break
+            now, offset = goal, end
+        found = refit(local)
+        assert found
+        # The curvature is large, so only a few are kept.
+        self._reached = dict([*self._reached.items()][:1] + [*self._reached.items()][1:][-7:])
+        self._reached[amplitude] = found.offset, local.surrogate
+        return found
+
+    def _path(
+        self, local: LocalModel, offset: np.ndarray, now: float, amplitude: float
+    ) -> list[tuple[float, np.ndarray]]:
+        """The surrogate's maximum at amplitudes so close that it moves little between them."""
+        push = self.mismatch(amplitude) - self.mismatch(now)
+        distance = np.linalg.norm(self.expansion.root @ (self.expansion.first @ push))
+        count, path = int(np.clip(np.ceil(distance / 0.3), 1, 16)), []
+        for goal in np.linspace(now, amplitude, count + 1)[1:].tolist():
+            posterior = local.posterior.given(self.mismatch(goal))
+            offset = local.surrogate.maximum(posterior, offset, 0.5 + 2 * distance / count)
+            path.append((goal, offset))
+        return path
 
 
 def search(
-    posterior: Posterior, known: Maximum, *, starts: int, seed: int, within: float = 25
-) -> tuple[list[Maximum], int]:
-    """Other maxima with χ² under the known one's plus ``within``, highest first.
+    posterior: ParameterPosterior, expansion: Expansion, known: Maximum, *, starts: int, seed: int
+) -> list[Maximum]:
+    """Other maxima, highest first, by climbing from ``starts`` points all over the posterior."""
+    ends, chi2 = climb(posterior, scattered_starts(posterior, known.offset, starts, seed))
+    distinct = [known.offset]
+    for end in ends[np.argsort(chi2)][: np.count_nonzero(chi2 < known.chi2 + DEPTH)]:
+        if np.abs((end - distinct) / posterior.sigma).max(axis=1).min() > APART:
+            distinct.append(end)
+    return refit_others(posterior, expansion, known, distinct[1:13])
 
-    Also returns the number of starts at which the model gave a prediction.
-    """
-    sigma = posterior.sigma
-    ends, chi2 = climb(posterior, scattered_starts(posterior, known, starts, seed), iterations=60)
-    seen, found = [known.offset], [known]
-    for row in np.argsort(chi2):
-        if not chi2[row] < known.chi2 + within or len(seen) > 12:
-            break
-        if np.abs((ends[row] - seen) / sigma).max(axis=1).min() < APART:
-            continue
-        seen.append(ends[row])
+
+def valley_starts(
+    posterior: ParameterPosterior, expansion: Expansion, known: Maximum
+) -> np.ndarray:
+    """Points 2σ either way along the weakest direction, if the model bends there."""
+    weakest = np.linalg.eigh(known.fisher)[1][:, 0]
+    rays = np.outer([2, -2], weakest * posterior.sigma / np.abs(weakest).max())
+    starts = np.clip(known.offset + rays, posterior.space.lower, posterior.space.upper)
+    bend = expansion.predict(rays) - rays @ expansion.first
+    return starts[posterior.space.allows(starts) & (np.linalg.norm(bend, axis=1) > 1)]
+
+
+def refit_others(
+    posterior: ParameterPosterior,
+    expansion: Expansion,
+    known: Maximum,
+    starts: Iterable[np.ndarray],
+) -> list[Maximum]:
+    """The maxima other than ``known`` that refits reach within the budget, highest first."""
+    found, linear = [known], expansion.truncated(1)
+    for start in starts:
+        local = None
         try:
-            other = polish(posterior, ends[row])
-        except NoAnswer:
-            if chi2[row] > known.chi2 - 1e-2:
+            value = posterior.mismatch - posterior.residuals(start[None])[0]
+            misses = [value - each.predict(start[None])[0] for each in (expansion, linear)]
+            if not np.abs(value).max() < 1e50:
                 continue
-            # A higher point must be told, even if it can't be made precise.
-            other = replace(known, offset=ends[row], chi2=chi2[row], walls=())
-        if not any(_same(other, each, sigma) for each in found):
-            found.append(other)
-            seen.append(other.offset)
-    return sorted(found[1:], key=lambda each: each.chi2), int(np.isfinite(chi2).sum())
+            # Far out the expansion is worse than none.
+            far = int(np.linalg.norm(misses[0]) > 0.5 * np.linalg.norm(misses[1]))
+            surrogate = replace(Surrogate.of((expansion, linear)[far]), anchor=start)
+            local = LocalModel(posterior, surrogate)
+            local.move(start, misses[far])
+            other = refit(local, rival=known.offset)
+        except (NoAnswer, np.linalg.LinAlgError) as failure:
+            other = _higher_point(local, known) if local else None
+            if isinstance(failure, OverBudget) and not other:
+                break
+        if other and other.chi2 < known.chi2 + DEPTH:
+            found += [] if any(_same(other, each, posterior.sigma) for each in found) else [other]
+    return sorted(found[1:], key=lambda each: each.chi2)
+
+
+def _higher_point(local: LocalModel, known: Maximum) -> Maximum | None:
+    """A point above the known maximum must be told, even if it can't be made precise."""
+    anchor = local.surrogate.anchor
+    chi2 = float(np.sum(local.residual(anchor) ** 2))
+    higher = local.surrogate.value.any() and chi2 < known.chi2 - 1e-2
+    return replace(known, offset=anchor, chi2=chi2, boundaries=()) if higher else None
 
 
 def _same(one: Maximum, other: Maximum, sigma: np.ndarray) -> bool:
-    doubt = 3 * np.sqrt(np.diag(one.scatter + other.scatter))
+    doubt = 3 * np.linalg.norm(np.vstack([one.errors, other.errors]), axis=0)
     return bool((np.abs(one.offset - other.offset) < APART * sigma + doubt).all())
-
-
-def scattered_starts(posterior: Posterior, known: Maximum, count: int, seed: int) -> np.ndarray:
-    """Half along the Fisher ellipsoid, out to several σ, and half all over the bounds."""
-    space, sigma = posterior.space, posterior.sigma
-    uniform = sobol(space.size, 4 * count, seed)[: 4 * count]
-    along = known.offset + 3 * ndtri(uniform) @ np.linalg.cholesky(posterior.covariance).T
-    reach = np.maximum(5 * sigma, np.abs(space.fiducial))
-    bounded = np.isfinite(space.upper - space.lower)
-    lower = np.where(bounded, space.lower, np.maximum(space.lower, known.offset - reach))
-    upper = np.where(bounded, space.upper, np.minimum(space.upper, known.offset + reach))
-    half = np.arange(len(uniform))[:, None] // 2 % 2 == 0
-    points = np.where(half, along, lower + uniform * (upper - lower))
-    for _ in range(30):
-        outside = ~space.allows(points)
-        points[outside] *= 0.8
-    return points[space.allows(points)][:count]

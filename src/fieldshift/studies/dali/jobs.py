@@ -7,10 +7,11 @@ from typing import Any
 
 from fieldshift.campaign.job import Job
 from fieldshift.campaign.machine import Machine
+from fieldshift.dali.analysis import FLOPS
 from fieldshift.dali.derivatives.stencil import call_limit
 from fieldshift.studies.dali.problem import DaliProblem
 from fieldshift.studies.dali.records import label
-from fieldshift.studies.dali.tasks import FLOPS, QUICK
+from fieldshift.studies.dali.tasks import QUICK
 
 __all__ = ["Planner"]
 

@@ -60,7 +60,12 @@ class _Cut:
             checked = {(r["amplitude"], r["estimator"]): r for r in unpack(record, "checked")}
             for amplitude in study.amplitudes_of(name):
                 for estimator in dict.fromkeys(study.estimators):
-                    yield from self._case(checked[amplitude, estimator] | {"systematic": name})
+                    case = checked[amplitude, estimator] | {"systematic": name}
+                    why = str(record.get(f"failure {amplitude!r}", ""))
+                    if why not in case["note"]:
+                        notes = case["note"], f"there are no samples, since {why}"
+                        case["note"] = "; ".join(filter(None, notes))
+                    yield from self._case(case)
             for row in unpack(record, "requirements"):
                 yield "requirements", row | {"systematic": name}
         steps = np.append(derivatives["steps"], [np.nan] * len(study.derived))

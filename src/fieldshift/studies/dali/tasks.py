@@ -8,18 +8,18 @@ import numpy as np
 
 from fieldshift.campaign.job import Context, Record
 from fieldshift.dali import Bias, Estimate, Forecast, Model, NoAnswer, Sum
+from fieldshift.dali.analysis import FLOPS
 from fieldshift.dali.covariance import Whitening
 from fieldshift.dali.derivatives.differentiate import differentiate, plan_stencil
+from fieldshift.dali.posterior import OverBudget
 from fieldshift.dali.systematics import Systematic
 from fieldshift.errors import InputError
 from fieldshift.studies.dali.records import by_task, joined, label, pack, unpack
 from fieldshift.studies.dali.setup import forecast_of, running, space_of
 
-__all__ = ["FLOPS", "QUICK", "run"]
+__all__ = ["QUICK", "run"]
 
 Inputs = Mapping[str, Any]
-FLOPS = 2e10
-"""A second's worth of matrix products."""
 QUICK = 3e-4
 """Seconds a call, beyond the expansion's, up to which the figures alone sample the true model."""
 
@@ -51,9 +51,9 @@ def run(inputs: Inputs, context: Context) -> Record:
 
 def stencil(inputs: Inputs, given: _Given) -> Record:
     """Find the steps, or recall them, and put one share of the stencil's calls in the cache."""
-    points, _, probe = plan_stencil(given.model, space_of(inputs), Whitening(inputs["covariance"]))
+    points, axes = plan_stencil(given.model, space_of(inputs), Whitening(inputs["covariance"]))
     if inputs["share"] is not None:
-        probe(points.offsets[inputs["share"] :: inputs["shares"]])
+        axes.changes(points.offsets[inputs["share"] :: inputs["shares"]])
     return {"steps": points.steps}
 
 
@@ -153,13 +153,16 @@ def chain(inputs: Inputs, given: _Given) -> Record:
 
 def _samples(bias: Bias, amplitude: float, inputs: Inputs, key: str) -> dict[str, np.ndarray]:
     """Of the true posterior where that is affordable, or else of the expansion's."""
-    expanded = 2 * bias.forecast.expansion.packed.size / FLOPS
-    affordable = inputs["mean"] or bias.forecast.seconds_per_call < QUICK + expanded
+    forecast = bias.forecast
+    extra = (forecast.whiten.flops - 2 * forecast.expansion.packed.size) / FLOPS
+    affordable = inputs["mean"] or forecast.derivatives.seconds + extra < QUICK
     for true in (True, False) if affordable else (False,):
         try:
             values, weights = bias.samples(amplitude, true=true)
-        except NoAnswer:
-            continue
+        except NoAnswer as failure:
+            if true and isinstance(failure, OverBudget):
+                continue
+            return {f"failure {key}": np.array(str(failure))}
         source = np.array("true" if true else "dali")
         return {f"samples {key}": values, f"weights {key}": weights, f"source {key}": source}
     return {}
