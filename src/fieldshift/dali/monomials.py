@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement, permutations
 from math import factorial, prod
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 __all__ = ["Monomials", "monomials"]
 
@@ -54,12 +54,14 @@ class Monomials:
         index = self.index[tensor.ndim]
         return np.bincount(index.ravel(), tensor.ravel(), minlength=self.count)
 
-    def contraction(self, order: int, tensor: np.ndarray) -> csr_array:
+    def contraction(self, order: int, tensor: np.ndarray) -> "scipy.sparse.csr_array":
         """The matrix that contracts ``tensor`` into packed derivatives and leaves ``order``."""
         columns = self.index[order + tensor.ndim][tuple(self.axes[order])]
         weights = np.tile(tensor.ravel(), len(columns))
         starts = tensor.size * np.arange(len(columns) + 1)
-        return csr_array((weights, columns.ravel(), starts), shape=(len(columns), self.count))
+        return scipy.sparse.csr_array(
+            (weights, columns.ravel(), starts), shape=(len(columns), self.count)
+        )
 
 
 @cache

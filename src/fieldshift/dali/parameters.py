@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -135,28 +136,15 @@ class ParameterSpace:
         inside = ((offsets >= self.lower) & (offsets <= self.upper)).all(axis=1)
         return inside & (self.excess(offsets) <= 0).all(axis=1)
 
-    def boundaries(self, offset: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Unit normals N and distances c: a step s, in units of ``scale``, is allowed if N s ≤ c.
-
-        They are the lower bounds, the upper bounds and the constraints, linear about ``offset``.
-        """
-        distances = np.append((offset - self.lower) / scale, (self.upper - offset) / scale)
-        normals = np.vstack([-np.eye(self.size), np.eye(self.size)])
-        if not self._excesses:
-            return normals, distances
-        probes = np.diag(1e-4 * scale)
-        slopes = (self.excess(offset + probes) - self.excess(offset - probes)).T / 2e-4
-        lengths = np.linalg.norm(slopes, axis=1) + 1e-300
-        with np.errstate(over="ignore"):
-            slack = -self.excess(offset[None])[0] / lengths
-        return np.vstack([normals, slopes / lengths[:, None]]), np.append(distances, slack)
-
-    @property
-    def boundary_names(self) -> list[str]:
-        sides = [
+    def boundaries(self, offset: np.ndarray, reach: np.ndarray) -> tuple[str, ...]:
+        """The bounds and constraints that a move of one parameter by its ``reach`` would cross."""
+        names = [
             f"the {side} bound of {name}" for side in ("lower", "upper") for name in self.names
         ]
-        return sides + [f"the edge of {text}" for text in self.constraints]
+        names += [f"the edge of {text}" for text in self.constraints]
+        excess = self.excess(offset + np.vstack([np.diag(reach), -np.diag(reach)])).max(axis=0)
+        crossed = [*(offset - reach < self.lower), *(offset + reach > self.upper), *(excess > 0)]
+        return tuple(compress(names, crossed))
 
     def describe(self, offset: np.ndarray, *, digits: int = 4) -> str:
         values = self.fiducial + offset

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from fieldshift.dali.posterior import NoAnswer, OverBudget
 from fieldshift.errors import InputError
@@ -44,7 +45,6 @@ def first_crossing(
         start: A typical amplitude.
         limit: The largest |amplitude| to try.
     """
-    from scipy.optimize import brentq  # slow to import
 
     def reach(amplitude: float) -> float:
         return float(np.abs(shifts(amplitude)[0]).max())
@@ -79,7 +79,9 @@ def first_crossing(
         if level < fraction:
             reached = f"amplitude {above:.3g}, where d_data = {d_data(above):.3g}"
             return Requirement(np.nan, note=f"{short} {reached}")
-        root = brentq(lambda a: reach(a) - fraction, below, above, xtol=1e-4 * abs(above))
+        root = scipy.optimize.brentq(
+            lambda a: reach(a) - fraction, below, above, xtol=1e-4 * abs(above)
+        )
         values, errors = shifts(root)
     except (NoAnswer, InputError) as failure:
         so_far = f"{short} amplitude {below:.3g}; beyond it, " if below else ""

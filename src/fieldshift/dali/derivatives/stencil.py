@@ -11,7 +11,7 @@ from itertools import product
 from math import comb, factorial, prod
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+import scipy
 
 from fieldshift.dali.monomials import monomials
 
@@ -92,7 +92,7 @@ class Stencil:
         point = tuple(pair for pair in pairs if pair[1])
         return self._rows.setdefault(point, len(self._rows))
 
-    def _cubic(self, patterns: list[list[int]]) -> csr_array:
+    def _cubic(self, patterns: list[list[int]]) -> "scipy.sparse.csr_array":
         """Weights for the derivatives of the interpolating cubic, through its Newton form."""
         table = monomials(len(patterns))
         # On one axis: the weights of the nth divided difference, and the derivatives at zero of
@@ -120,6 +120,6 @@ class Stencil:
         return _sparse(expansions) @ _sparse(differences)
 
 
-def _sparse(entries: list[tuple[float, int, int]]) -> csr_array:
+def _sparse(entries: list[tuple[float, int, int]]) -> "scipy.sparse.csr_array":
     weights, rows, columns = zip(*entries, strict=True)
-    return coo_array((weights, (rows, columns))).tocsr()
+    return scipy.sparse.coo_array((weights, (rows, columns))).tocsr()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from scipy.special import logsumexp, roots_legendre
+import scipy
 
 from fieldshift.dali.integrating.nodes import Nodes, failure_note, normalized
 from fieldshift.dali.maximizing.refit import Maximum
@@ -14,7 +14,7 @@ from fieldshift.dali.posterior import NoAnswer, ParameterPosterior
 __all__ = ["integrate", "local_covariance"]
 
 MAX_NODES = 1_500_000
-_legendre = cache(roots_legendre)
+_legendre = cache(lambda count: scipy.special.roots_legendre(count))
 
 
 def local_covariance(posterior: ParameterPosterior, maximum: Maximum) -> np.ndarray:
@@ -70,7 +70,10 @@ def integrate(
         fine = offsets[held], density[held] + np.log(volumes[held])
         if coarse is not None:
             nodes = _paired(fine, coarse)
-            change = max(nodes.precision, abs(logsumexp(fine[1]) - logsumexp(coarse[1])))
+            change = max(
+                nodes.precision,
+                abs(scipy.special.logsumexp(fine[1]) - scipy.special.logsumexp(coarse[1])),
+            )
             resolved = len(maxima) == 1 or (box[1] - box[0]).max() < count * narrowest
             if change < 1e-2 and resolved:
                 best = nodes, offsets[np.isnan(density)]

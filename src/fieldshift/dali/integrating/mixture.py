@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri, gammaln, logsumexp, ndtri
+import scipy
 
 __all__ = ["Mixture", "fit_mixture"]
 
@@ -34,7 +34,10 @@ class Mixture:
         """Points (k, p) from uniform numbers (k, p + 2)."""
         picks = np.searchsorted(np.cumsum(self.shares)[:-1], uniform[:, 0])
         freedom = self.freedoms[picks]
-        points = ndtri(uniform[:, 2:]) * np.sqrt(freedom / chdtri(freedom, uniform[:, 1]))[:, None]
+        points = (
+            scipy.special.ndtri(uniform[:, 2:])
+            * np.sqrt(freedom / scipy.special.chdtri(freedom, uniform[:, 1]))[:, None]
+        )
         for k, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
             points[picks == k] = centre + points[picks == k] @ root.T
         return points
@@ -46,13 +49,17 @@ class Mixture:
         for k, inverse in enumerate(np.linalg.inv(self.roots)):
             whitened = (points - self.centres[k]) @ inverse.T
             radii[k] = np.einsum("kp,kp->k", whitened, whitened)
-        heights = np.log(self.shares) + gammaln((freedom + size) / 2) - gammaln(freedom / 2)
+        heights = (
+            np.log(self.shares)
+            + scipy.special.gammaln((freedom + size) / 2)
+            - scipy.special.gammaln(freedom / 2)
+        )
         heights -= size / 2 * np.log(freedom) + np.log(np.einsum("kii->ki", self.roots)).sum(axis=1)
         return heights[:, None] - (freedom[:, None] + size) / 2 * np.log1p(radii / freedom[:, None])
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Up to a constant that depends on the dimension alone."""
-        return logsumexp(self.log_parts(points), axis=0)
+        return scipy.special.logsumexp(self.log_parts(points), axis=0)
 
 
 def fit_mixture(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri
+import scipy
 
 from fieldshift.dali.posterior import NoAnswer, ParameterPosterior
 from fieldshift.statistics import jackknife_error
@@ -72,14 +72,12 @@ def failure_note(posterior: ParameterPosterior, nodes: Nodes, failed: np.ndarray
     centred = failed - nodes.average(nodes.offsets)[0]
     radii = np.linalg.solve(np.linalg.cholesky(nodes.covariance), centred.T) ** 2
     posterior.predict(failed[None, radii.sum(axis=0).argmin()])
-    if radii.sum(axis=0).min() < chdtri(posterior.space.size, 1e-3):
+    if radii.sum(axis=0).min() < scipy.special.chdtri(posterior.space.size, 1e-3):
         raise NoAnswer(f"{posterior.failure()}, inside the posterior; set bounds that exclude it")
     return f"{posterior.failure()}; such points, all far in the tails, count as excluded"
 
 
 def sobol(size: int, count: int, seed: int | np.random.Generator) -> np.ndarray:
-    """At least ``count`` scrambled Sobol points, strictly inside the unit cube."""
-    from scipy.stats.qmc import Sobol  # slow to import, and not every job needs it
-
+    """At least ``count`` scrambled scipy.stats.qmc.Sobol points, strictly inside the unit cube."""
     exponent = int(np.ceil(np.log2(max(count, 1))))
-    return Sobol(size, seed=seed).random_base2(exponent) + 2.0**-32
+    return scipy.stats.qmc.Sobol(size, seed=seed).random_base2(exponent) + 2.0**-32

@@ -1,18 +1,15 @@
-"""Climbing to a posterior's maximum, from many points at once and never outside the bounds.
+"""Climbing toward a posterior's maxima, from many points at once and never outside the bounds.
 
 Steps and slopes are in units of the marginal Fisher errors.
 """
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from fieldshift.dali.integrating.nodes import sobol
 from fieldshift.dali.posterior import ParameterPosterior
 
 __all__ = ["climb", "measure_slopes", "scattered_starts"]
-
-INSIDE = 1e-9
-"""How far inside a constraint a step aims, so that rounding leaves it allowed."""
 
 
 def scattered_starts(
@@ -21,7 +18,7 @@ def scattered_starts(
     """Half along the Fisher ellipsoid about ``centre``, out to several σ, and half all over."""
     space, sigma = posterior.space, posterior.sigma
     uniform = sobol(space.size, 4 * count, seed)[: 4 * count]
-    along = centre + 3 * ndtri(uniform) @ posterior.root
+    along = centre + 3 * scipy.special.ndtri(uniform) @ posterior.root
     reach = np.maximum(5 * sigma, np.abs(space.fiducial))
     bounded = np.isfinite(space.upper - space.lower)
     lower = np.where(bounded, space.lower, np.maximum(space.lower, centre - reach))
@@ -45,46 +42,6 @@ def measure_slopes(
     slopes = (residuals[:, None] - nearby) * (posterior.sigma / signed)[:, :, None]
     # An overflow excludes the point.
     return np.where(np.abs(slopes) < 1e50, slopes, np.nan)
-
-
-def _allowed_step(
-    posterior: ParameterPosterior, offset: np.ndarray, curvature: np.ndarray, gradient: np.ndarray
-) -> np.ndarray:
-    """The allowed step s that maximizes g·s − ½ s·Hs."""
-    from scipy.optimize import nnls  # slow to import
-
-    space, sigma = posterior.space, posterior.sigma
-    values, vectors = np.linalg.eigh(curvature)
-    root = vectors / np.sqrt(np.maximum(np.abs(values), 1e-15 * values.max() + 1e-12))
-    step = root @ (root.T @ gradient)
-    around = np.zeros_like(step)
-    # Rounds after the first only bring the step back onto a curved constraint.
-    for attempt in range(8):
-        if space.allows(_move(posterior, offset, step)[None])[0] and (
-            attempt or space.allows((offset + sigma * step)[None])[0]
-        ):
-            break
-        normals, distances = space.boundaries(offset + sigma * around, sigma)
-        distances[2 * space.size :] -= INSIDE
-        near = np.flatnonzero((distances < 1e12) & np.isfinite(normals).all(axis=1))
-        # Lawson and Hanson's dual of the least-distance problem.
-        excess = normals[near] @ (step - around) - distances[near]
-        system = np.vstack([-(normals[near] @ root).T, excess])
-        lengths = np.linalg.norm(system, axis=0) + 1e-300
-        goal = np.eye(len(system))[-1]
-        weights = nnls(system / lengths, goal, maxiter=1000)[0] if len(near) else excess
-        miss = system / lengths @ weights - goal
-        if not miss[-1] < 0:
-            return np.zeros_like(step)
-        around = step = step - root @ miss[:-1] / miss[-1]
-        root = np.eye(len(step))
-    return step
-
-
-def _move(posterior: ParameterPosterior, offsets: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """The points after the steps, with rounding past a bound undone."""
-    space = posterior.space
-    return np.clip(offsets + posterior.sigma * steps, space.lower, space.upper)
 
 
 @np.errstate(all="ignore")
@@ -116,10 +73,13 @@ def climb(
         if not len(rows):
             break
         here, slope, residual = offsets[rows], slopes[rows], residuals[rows]
+        # A parameter that presses against its bound stays there.
+        pull = np.einsum("kpr,kr->kp", slope, residual)
+        slope[here == np.where(pull > 0, posterior.space.upper, posterior.space.lower)] = 0
         curvature = slope @ slope.mT
         floor = friction + 1e-14 * np.trace(curvature, axis1=1, axis2=2)
         curvature += (damping[rows] + floor)[:, None, None] * np.eye(size)
-        steps = _steps(posterior, here, curvature, slope, residual)
+        steps = _steps(curvature, slope, residual)
         change = np.einsum("kp,kpr->kr", steps, slope)
         promised = chi2[rows] - _chi2(residual - change)
         # Nothing is gained by steps that change χ² by less than its noise.
@@ -133,7 +93,7 @@ def climb(
         # In a curved valley, a second step aimed with the first one's miss lands on the floor.
         if (again := np.isfinite(gain) & (gain < 0.75)).any():
             aim = (found + change[going])[again]
-            bent = _steps(posterior, here[again], curvature[again], slope[again], aim)
+            bent = _steps(curvature[again], slope[again], aim)
             second, better = _try(posterior, here[again], bent)
             wins = _chi2(better) < _chi2(found[again])
             winners = np.flatnonzero(again)[wins]
@@ -152,24 +112,14 @@ def _chi2(residuals: np.ndarray) -> np.ndarray:
     return np.where(values < 1e100, values, np.inf)
 
 
-def _steps(
-    posterior: ParameterPosterior,
-    offsets: np.ndarray,
-    curvatures: np.ndarray,
-    slopes: np.ndarray,
-    residuals: np.ndarray,
-) -> np.ndarray:
-    gradients = slopes @ residuals[:, :, None]
-    steps = np.linalg.solve(curvatures, gradients)[:, :, 0]
-    for k in np.flatnonzero(~posterior.space.allows(offsets + posterior.sigma * steps)):
-        steps[k] = _allowed_step(posterior, offsets[k], curvatures[k], gradients[k, :, 0])
-    return steps
+def _steps(curvatures: np.ndarray, slopes: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(curvatures, slopes @ residuals[:, :, None])[:, :, 0]
 
 
 def _try(
     posterior: ParameterPosterior, offsets: np.ndarray, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    trial = _move(posterior, offsets, steps)
+    trial = np.clip(offsets + posterior.sigma * steps, posterior.space.lower, posterior.space.upper)
     residuals = np.full((len(trial), len(posterior.mismatch)), np.nan)
     if (allowed := posterior.space.allows(trial)).any():
         residuals[allowed] = posterior.residuals(trial[allowed])

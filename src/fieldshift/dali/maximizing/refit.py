@@ -90,19 +90,19 @@ def _described(
     values, vectors = np.linalg.eigh(hessian)
     inverse = (vectors / (np.abs(values) + 1e-12)) @ vectors.T @ root
     noisy, bent = (rows @ root.T @ inverse for rows in local.gradient_errors(residual, first))
-    near = np.flatnonzero(space.boundaries(offset, sigma)[1] < 1e-4)
+    near = space.boundaries(offset, 1e-4 * sigma)
     # SLSQP goes by values, which leave half the digits to a Newton step.
-    if np.abs((newton := root @ first @ residual @ inverse) / sigma).max() < 1e-4 and not len(near):
+    if np.abs((newton := root @ first @ residual @ inverse) / sigma).max() < 1e-4 and not near:
         offset = offset + newton
     found = Maximum(
         offset=offset,
         chi2=float(residual @ residual),
         fisher=first @ first.T * np.outer(sigma, sigma),
         errors=np.vstack([offset - local.surrogate.anchor, noisy, bent]),
-        boundaries=tuple(space.boundary_names[index] for index in near),
+        boundaries=near,
     )
     downhill = np.clip(offset + 0.3 * vectors[:, 0] @ root, space.lower, space.upper)
-    saddle = values[0] < -1e-4 and not len(near)
+    saddle = values[0] < -1e-4 and not near
     return found, np.linalg.norm(noisy, axis=0) / sigma, downhill if saddle else None
 
 
@@ -146,9 +146,13 @@ def _bracketed(local: LocalModel, found: Maximum, *, settled: bool) -> Maximum:
     nearest = np.sort(np.abs(points[:, held] - low.mean()))[:2].max()
     span = np.append(low.mean() + np.array([0, -0.7, 0.7]) * nearest, low)
     valley = np.array([np.interp(span, points[:, held], column) for column in points.T]).T
-    # Across the valley, each parameter also has the noise of the data.
-    across = posterior.noise_size * sigma / np.sqrt(len(posterior.mismatch))
-    errors = np.diag(np.hypot(np.abs(valley - valley[0]).max(axis=0) / 2, 2 * across))
+    # Across the valley, the errors are those of the last stop.
+    residual = local.residual(local.surrogate.anchor)
+    first = local.surrogate.derivatives(local.surrogate.anchor, residual)[0]
+    free = np.delete(np.diag(sigma), held, axis=0)
+    inverse = np.linalg.pinv(free @ first).T
+    across = np.vstack(local.gradient_errors(residual, first)) @ free.T @ inverse @ inverse.T @ free
+    errors = np.vstack([np.diag(np.abs(valley - valley[0]).max(axis=0) / 2), across])
     return replace(found, offset=valley[0], chi2=float(values.min()), errors=errors)
 
 

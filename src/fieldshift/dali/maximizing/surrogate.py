@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from fieldshift.dali.expansion import Expansion
 from fieldshift.dali.posterior import ParameterPosterior
@@ -84,8 +85,6 @@ class Surrogate:
         held: int | None = None,
     ) -> np.ndarray:
         """SciPy's SLSQP from ``start``, moving no parameter by over ``radius`` σ, nor ``held``."""
-        from scipy.optimize import LinearConstraint, NonlinearConstraint, minimize  # slow to import
-
         space, sigma, root = posterior.space, posterior.sigma, self.expansion.root
         if held is not None:
             root = np.linalg.svd(root[:, [held]])[0].T[1:] @ root * (np.arange(space.size) != held)
@@ -102,15 +101,15 @@ class Surrogate:
 
         low = np.maximum((space.lower - start) / sigma, -radius)
         high = np.minimum((space.upper - start) / sigma, radius)
-        box = LinearConstraint((root / sigma).T, low - 1e-12, high + 1e-12)
+        box = scipy.optimize.LinearConstraint((root / sigma).T, low - 1e-12, high + 1e-12)
         units = np.abs(space.excess(start + root / 10) - space.excess(start[None])).max(axis=0)
         units = np.where(units > 0, units, 1)
-        edges = NonlinearConstraint(
+        edges = scipy.optimize.NonlinearConstraint(
             lambda z: space.excess((start + z @ root)[None])[0] / units, -np.inf, 0, jac="3-point"
         )
         allowed = [box, edges] if space.constraints else [box]
         with np.errstate(all="ignore"):
-            found = minimize(
+            found = scipy.optimize.minimize(
                 half_chi2,
                 np.zeros(len(root)),
                 jac=True,
