@@ -1,6 +1,6 @@
 """DALI forecasts: speed and accuracy beside DerivKit, memory, and the time of each interface.
 
-python benchmarks/dali.py [posterior] [memory] [derivatives] [interfaces]
+python benchmarks/dali.py [posterior] [memory] [derivatives] [refits] [interfaces]
 """
 
 import os
@@ -23,6 +23,7 @@ import yaml
 from fieldshift.dali import Forecast, Model
 from fieldshift.dali.derivatives.stencil import call_limit
 
+ROOT = Path(__file__).parents[1]
 FIDUCIAL, SIGMA = 0.2, 0.05
 
 
@@ -129,6 +130,52 @@ def derivatives():
             print(f"{size:10}  {engine:17} {calls:7,} {seconds:9.3f}  {wrong:11.0e}  {direct}")
 
 
+def refits():
+    """Model calls for one best fit, beside SciPy's by default and with σ as its scales."""
+    sys.path.insert(0, str(ROOT / "tests"))
+    from dali.cases import BAO_PARAMETERS, Desi, Shear
+
+    print("case               shift  ours  SciPy  scaled  largest difference  our error  (in σ)")
+    if (folder := ROOT.parent / "shared" / "data").is_dir():
+        desi = Desi(folder)
+        forecast = Forecast(desi, BAO_PARAMETERS, desi.covariance)
+        for percent in (0.5, 1, 2):
+            _refit(f"DESI, {percent}%", desi, forecast, percent / 100 * desi.template)
+    shear = Shear(bins=3)
+    forecast = Forecast(shear, shear.parameters, shear.covariance)
+    # Gas that is blown out of haloes lowers the power at high multipoles.
+    lowered = np.tile(1 / (1 + (1000 / shear.MULTIPOLES) ** 2), len(shear.pairs[0]))
+    for percent in (3, 10):
+        template = -percent / 100 * lowered * forecast.derivatives.prediction
+        _refit(f"shear, 11, {percent}%", shear, forecast, template)
+
+
+def _refit(name, model, forecast, template):
+    from scipy.optimize import least_squares
+
+    space, calls = forecast.space, []
+    data, before = forecast.derivatives.prediction + template, forecast.checking_calls
+    ours = forecast.bias(template).true.maximum(1)
+
+    def residuals(theta):
+        calls[-1] += 1
+        return np.append(
+            forecast.whiten(model(theta) - data), (theta - space.fiducial) @ space.prior
+        )
+
+    fits, bounds = [], (space.fiducial + space.lower, space.fiducial + space.upper)
+    for scale in (1, forecast.sigma):
+        calls.append(0)
+        fits.append(least_squares(residuals, space.fiducial, bounds=bounds, x_scale=scale))
+    theirs = min(fits, key=lambda fit: fit.cost).x - space.fiducial
+    errors = np.linalg.norm(ours.errors, axis=0)
+    shift, apart, error = np.abs([ours.offset, ours.offset - theirs, errors] / forecast.sigma).max(
+        1
+    )
+    counts = f"{forecast.checking_calls - before:5} {calls[0]:6} {calls[1]:7}"
+    print(f"{name:17} {shift:6.2f} {counts} {apart:19.0e} {error:10.0e}", flush=True)
+
+
 def interfaces():
     """One systematic, with a model that takes one point a call and a dense covariance."""
     print("parameters  points  Python: derivatives  MAP    mean  workflow: MAP  rerun  (seconds)")
@@ -169,6 +216,6 @@ def _write_study(model, folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (posterior, memory, derivatives, interfaces)}
+    parts = {part.__name__: part for part in (posterior, memory, derivatives, refits, interfaces)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

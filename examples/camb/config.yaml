@@ -16,5 +16,4 @@ studies:
     systematics:
       feedback: {function: spectrum.py:feedback}
     amplitudes: [1]
-    check_calls: 200                    # enough for the refit; the default also seeks other maxima
     resources: {seconds_per_call: 1}    # for the time that jobs ask of a cluster

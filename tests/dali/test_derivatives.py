@@ -237,3 +237,24 @@ def test_noise_is_not_called_a_lack_of_constraint():
     model = noisy(lambda theta: 30 + theta[0] * X + 1e-3 * np.sin(theta[1] * X), 1e-3, seed=0)
     with pytest.raises(InputError, match="lost in the model's numerical noise"):
         Forecast(model, {"a": 0.0, "b": Parameter(0, (-1, 1))}, np.ones(20))
+
+
+SHAPES = (np.tanh, np.sin, np.exp, np.arctan, lambda x: np.exp(-((x - 0.7) ** 2)))
+
+
+@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 400), marks=pytest.mark.long)])
+def test_weak_data_on_a_model_that_bends_within_sigma(seeds):
+    """What levels off or oscillates at a few σ must not pass for noise."""
+    for seed in seeds:
+        generator = np.random.default_rng(seed)
+        size, shape = int(generator.integers(1, 4)), SHAPES[seed % 5]
+        weights = generator.normal(size=(size, generator.choice([size, 10, 100])))
+        error, unit = 10 ** generator.uniform([-1, -4], [1.5, 4])
+
+        def model(theta, shape=shape, weights=weights / unit):
+            return shape(theta @ weights)
+
+        forecast = Forecast(model, named([0] * size), np.full(weights.shape[1], error**2))
+        slopes = model(1e-20j * np.eye(size)).imag / 1e-20 / error
+        expected = np.sqrt(np.diag(np.linalg.inv(slopes @ slopes.T)))
+        np.testing.assert_allclose(forecast.sigma, expected, rtol=0.01, err_msg=str(seed))

@@ -40,6 +40,8 @@ STUDY = {
     "resources": {"cores": 1},
 }
 
+FREE = {"check_calls": None}
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
@@ -155,3 +157,22 @@ def test_the_bao_example_takes_desi_files(shared_data, monkeypatch):
     summary = run_study(yaml.safe_load(text)["studies"]["bao"] | lighter).tables["summary"]
     omega_m = summary.loc[summary["parameter"] == "omega_m", "shift"]
     np.testing.assert_allclose(omega_m, [-0.0142, -0.0670, -0.0474], atol=1e-4)
+
+
+def test_a_cut_named_by_a_number_is_a_posterior_of_its_own():
+    outcome = run_study(STUDY | {"cuts": {"500": {"drop": 0}}, "samples": [1]} | FREE, "results")
+    sigma = outcome.tables["parameters"].groupby("cut")["sigma"]
+    for root, cut in (("unbiased", "all"), ("unbiased_500x", "500"), ("tilt_1", "all")):
+        samples = getdist.loadMCSamples(f"results/samples/{root}", no_cache=True)
+        assert samples.weights.sum() == 20_000
+        np.testing.assert_allclose(np.sqrt(samples.getVars()), sigma.get_group(cut), rtol=0.05)
+
+
+def test_a_posterior_with_no_end_gives_its_best_fit_and_a_note():
+    Path("flat.py").write_text("from numpy import tanh\ndef f(theta): return tanh(theta)")
+    flat = {"model": "flat.py:f", "parameters": {"a": 0}, "covariance": [0.25], "samples": None}
+    outcome = run_study(STUDY | FREE | flat | {"systematics": {"s": [0.1]}}, "results")
+    (row,) = outcome.tables["summary"].itertuples()
+    assert row.shift == pytest.approx(np.arctanh(0.1), abs=1e-6)
+    assert "no samples" in row.note and "no end" in row.note
+    assert not list(Path("results").glob("samples/*"))

@@ -2,7 +2,7 @@
 
 The term of order k ≥ 2 is taken to be random, of the size ``height`` (x/``scale``)ᵏ, and every
 point to have the same noise. Points that agree only because they lie between the same two jumps
-then count for little, and so do points too far out for the series.
+then count for little.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldshift.dali.covariance import Whitening
 
-__all__ = ["AxisFit", "fit_axis", "scatter"]
+__all__ = ["AxisFit", "fit_within_scale"]
 
 POWERS = np.arange(2, 18)
 SCALES = 2.0 ** np.arange(-5, 11)
@@ -19,6 +19,10 @@ SCALES = 2.0 ** np.arange(-5, 11)
 NOISES = 10.0 ** np.arange(-18, 1.1)
 """Those tried, in units of the height."""
 SAMPLES = 4
+INNER = 6
+"""The points closest to the fiducial one, which show how far out the series can hold."""
+JUMP = 0.1
+"""The most that is put down to a jump without clear evidence, in σ of one data point."""
 
 
 @dataclass(frozen=True)
@@ -36,17 +40,42 @@ class AxisFit:
     """Of the noise, (SAMPLES, data), with a mean square size of 1."""
 
 
-def fit_axis(offsets: np.ndarray, changes: np.ndarray, whiten: Whitening, floor: float) -> AxisFit:
-    """Gaussian-process regression, with the most likely scale, height and noise.
+def fit_within_scale(
+    offsets: np.ndarray, changes: np.ndarray, whiten: Whitening, floor: float, peak: float
+) -> AxisFit:
+    """The fit of those points that the series can reach.
 
     Args:
-        offsets: At least three distances from the fiducial point, none of them zero.
+        offsets: At least three distances from the fiducial point, by rising size and not zero.
         changes: The prediction at each, less the fiducial one.
         whiten: Sets the weight of each data point.
         floor: The least size of the noise.
+        peak: The size of a change that matters, or of the largest that this parameter can make.
     """
-    order, reach = np.argsort(np.abs(offsets)), np.abs(offsets).max()
-    x, changes, count = offsets[order] / reach, changes[order], len(offsets) - 1
+    count, sizes = min(INNER, len(offsets)), np.abs(offsets)
+    while True:
+        fit = _fit(offsets[:count], changes[:count], whiten, floor)
+        # Where a smooth model levels off or oscillates, the points beyond would pass for noise.
+        smooth = fit.noise < 1e-3 * np.linalg.norm(whiten(changes[count - 1]))
+        line = fit.scale * np.linalg.norm(whiten(fit.derivatives[0]))
+        reach = fit.scale / 4 if smooth and max(line, fit.height) > 0.3 * peak else np.inf
+        if count == len(offsets) or sizes[count] > reach:
+            break
+        count = int(
+            np.searchsorted(sizes, min(reach, 8 * sizes[count]) if smooth else reach, "right")
+        )
+    # A series that breaks down while it is still too small to matter is fitting a jump.
+    small = fit.height < min(0.2 * line, 0.3 * peak, JUMP * np.sqrt(whiten.rows))
+    if small and count == len(offsets) and fit.scale < 4 * sizes[-1]:
+        jump = min(_scatter(offsets, whiten(changes)), fit.height)
+        return _fit(offsets, changes, whiten, max(floor, jump))
+    return fit
+
+
+def _fit(offsets: np.ndarray, changes: np.ndarray, whiten: Whitening, floor: float) -> AxisFit:
+    """Gaussian-process regression, with the most likely scale, height and noise."""
+    reach, count = abs(offsets[-1]), len(offsets) - 1
+    x = offsets / reach
     # The first row is a chord's slope. The others are blind to straight lines, so need no prior.
     contrasts = np.eye(len(x))
     contrasts[:, 0] = np.append(1, -x[1:]) / x[0]
@@ -88,7 +117,7 @@ def fit_axis(offsets: np.ndarray, changes: np.ndarray, whiten: Whitening, floor:
     )
 
 
-def scatter(offsets: np.ndarray, changes: np.ndarray) -> float:
+def _scatter(offsets: np.ndarray, changes: np.ndarray) -> float:
     """The typical size of what a cubic leaves of the ``changes`` at ``offsets``."""
     blind = np.linalg.svd(np.vander(np.append(offsets, 0) / np.abs(offsets).max(), 4))[0][:-1, 4:]
     return float(np.linalg.norm(blind.T @ changes) / np.sqrt(blind.shape[1]))

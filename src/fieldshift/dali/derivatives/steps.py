@@ -7,7 +7,7 @@ agree with each other on the slope between two jumps of a Boltzmann code.
 import numpy as np
 
 from fieldshift.dali.covariance import Whitening
-from fieldshift.dali.derivatives.axis import AxisFit, fit_axis, scatter
+from fieldshift.dali.derivatives.axis import AxisFit, fit_within_scale
 from fieldshift.dali.model import Evaluator
 from fieldshift.errors import InputError
 
@@ -17,8 +17,6 @@ CENTRAL, ONE_SIDED = np.array([1, -0.87, 0.46, -0.37]), np.array([1, 0.73, 0.46,
 """Uneven, so that rounding inside the model can't line up with the points."""
 ROUGH = 1e-6
 """Noise above this, in σ, is more than a smooth model's points could hide."""
-JUMP = 0.1
-"""The most that is put down to a jump without clear evidence, in σ of one data point."""
 SLOPE_ERROR = 0.01
 """The aim, as the error in σ of the prediction one marginal σ away."""
 
@@ -38,6 +36,8 @@ class Axes:
         self._known: list[dict[float, np.ndarray]] = [{} for _ in space.names]
         self._lines: list[list[float]] = [[] for _ in space.names]
         self._fits: dict[tuple[int, int, float], AxisFit] = {}
+        self._peaks = np.zeros(space.size)
+        """The change, in σ, that each axis reached while its first length was sought."""
         self._add_lines(self._first_lengths())
 
     def each(self, name: str) -> np.ndarray:
@@ -62,21 +62,22 @@ class Axes:
 
     def refine(self, calls: int) -> None:
         """Add points until each axis has some near σ, and a slope as good as its noise allows."""
+        # What the first points leave unexplained may be noise or curvature. Closer ones will tell.
+        first = np.array([lines[0] for lines in self._lines])
+        unclear = (first > self.each("scale") / 30) | (self.each("noise") > 1e-3 * self._peaks)
+        self._add_lines(np.where(unclear, first / 12, np.nan))
+        self._add_lines(np.where(first > self.each("scale") / 4, first / 60, np.nan))
         for attempt in range(5):
-            sigma, longest = self.sigma, np.array([max(lines) for lines in self._lines])
+            sigma, scale = self.sigma, self.each("scale")
+            longest = np.array([max(lines) for lines in self._lines])
             noisy = self.each("slope_error") * sigma > SLOPE_ERROR
             lengths = np.where(noisy, np.maximum(sigma, 4 * longest), sigma)
             # Noise can pass for curvature, so a noisy axis looks beyond the scale that it shows.
-            reach = self.each("scale") * np.where(noisy & (longest < self.each("scale")), 2, 0.5)
+            reach = scale * np.where(noisy & (longest < scale), 2, 1 / 4)
             lengths = np.min([lengths, reach, 100 * longest, self._room], axis=0)
             pairs = zip(lengths, self._lines, strict=True)
-            new = np.array([np.abs(np.log(x / np.array(lines))).min() > 1 for x, lines in pairs])
-            # Points this far out may leave a residue that passes for noise. Closer ones will tell.
-            shortest = np.array([min(lines) for lines in self._lines])
-            coarse = ~(new | noisy) & (shortest > self.each("scale") / 30)
-            coarse &= self.each("noise") < 1e-4 * self.each("height")
-            lengths, chosen = np.where(coarse, shortest / 10, lengths), new | noisy | coarse
-            if not chosen.any() or (attempt and self.evaluate.calls + 4 * chosen.sum() > calls):
+            chosen = noisy | [np.abs(np.log(x / np.array(lines))).min() > 1 for x, lines in pairs]
+            if not chosen.any() or (attempt > 1 and self.evaluate.calls + 4 * chosen.sum() > calls):
                 return
             self._add_lines(np.where(chosen, lengths, np.nan))
 
@@ -122,20 +123,16 @@ class Axes:
     def _fit(self, axis: int, floor: float) -> AxisFit:
         known = self._known[axis]
         if (key := (axis, len(known), floor)) not in self._fits:
-            offsets, changes = np.array(list(known)), np.array(list(known.values()))
-            fit = fit_axis(offsets, changes, self.whiten, floor)
-            # A series that breaks down while it is still too small to matter is fitting a jump.
-            line = fit.scale * np.linalg.norm(self.whiten(fit.derivatives[0]))
-            small = fit.height < min(0.2 * line, JUMP * np.sqrt(self.whiten.rows))
-            if small and fit.scale < 4 * np.abs(offsets).max():
-                jump = min(scatter(offsets, self.whiten(changes)), fit.height)
-                fit = fit_axis(offsets, changes, self.whiten, max(floor, jump))
-            self._fits[key] = fit
+            offsets = np.array(sorted(known, key=abs))
+            changes = np.array([known[x] for x in offsets])
+            self._fits[key] = fit_within_scale(
+                offsets, changes, self.whiten, floor, self._peaks[axis]
+            )
         return self._fits[key]
 
     def _add_lines(self, lengths: np.ndarray) -> None:
         """Four more points on each axis that has a length."""
-        offsets = []
+        offsets = [np.zeros((0, self.space.size))]
         for axis in np.flatnonzero(~np.isnan(lengths)):
             above, below = np.minimum(lengths[axis], [self.upper[axis], -self.lower[axis]])
             if min(above, below) > 0.3 * lengths[axis]:
@@ -186,26 +183,33 @@ class Axes:
                     f"{name} is unconstrained: the model does not depend on it; fix it or give it "
                     "a prior_sigma"
                 )
+            self._peaks[axis] = min(max(sizes[axis].values()), aim)
             known = self._known[axis].items()
-            self._known[axis] = {x: y for x, y in known if 1e-3 < abs(x) / length < 10}
+            self._known[axis] = {x: y for x, y in known if 1e-3 < abs(x) / length < 4}
         return lengths
 
 
 def _next_length(sizes: dict[float, float], aim: float, ceiling: float) -> float:
     """The next length to try, given the change over each so far; or a tried one, to end with.
 
-    It goes out until the change reaches ``aim``, and then back to a third of the largest change.
+    It goes out until the change reaches ``aim``, and then back to a part of the largest change.
     That is also on the rising part of a model whose change levels off, as an oscillation's does.
     """
     lengths = np.array(sorted(sizes))
     changes = np.array([sizes[length] for length in lengths])
-    if changes.max() < aim and lengths[-1] < ceiling and lengths[-1] < 1e24 * lengths[0]:
-        growth = (1.5 * aim / max(changes[-1], 1e-6 * aim)) ** max(len(sizes) - 1, 1)
+    levelled = len(sizes) > 2 and 10 * changes[0] < changes[-2] and changes[-1] < 1.5 * changes[-2]
+    if changes.max() < aim and lengths[-1] < min(ceiling, 1e24 * lengths[0]) and not levelled:
+        growth = max(1.5 * aim / max(changes[-1], 1e-6 * aim), 3) ** max(len(sizes) - 1, 1)
         return min(lengths[-1] * min(growth, 1e6), ceiling)
-    if not (goal := min(aim, changes.max()) / 3):
+    if not (goal := aim / 3 if changes.max() >= aim else changes.max() / 8):
         return lengths[-1]
     high = int((changes > goal / 2).argmax())
-    if changes[high] < 2 * goal or len(sizes) > 15:
+    if high and changes.max() < aim and changes[high - 1] and len(sizes) < 20:
+        # Only the rising part can be trusted.
+        rising = lengths[high - 1] * goal / changes[high - 1]
+        if rising < lengths[high] / 2:
+            return rising
+    if changes[high] < 2 * goal or len(sizes) > 20:
         return lengths[high] if changes[high] < np.inf or not high else lengths[high - 1]
     linear = lengths[high] * max(goal / changes[high], 1e-3)
     if not high:

@@ -68,6 +68,8 @@ def _shift(rows: pd.DataFrame, methods: pd.DataFrame) -> str:
     trust = (
         f"Unreliable here: {', '.join(wrong)}" if wrong else "Every approximation is within 0.1σ"
     )
+    if others["distance"].isna().all():
+        trust = "There is no approximation"
     note = f" Note: {first['note']}." if first["note"] else ""
     return (
         f"{where}, {_subject(first)} shifts the {what} of {listed} "

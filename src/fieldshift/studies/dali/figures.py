@@ -18,7 +18,7 @@ __all__ = ["plots"]
 
 MOST = 6
 """Figures of one sort, for the systematics that matter most."""
-SOURCES = {"true": "true model", "dali": "DALI expansion, unchecked"}
+SOURCES = {"true": "true model", "dali": "DALI expansion"}
 LINES = {"fisher": ("Fisher", GREY, "--"), "series": ("DALI series", COLOURS[2], "-")}
 
 
