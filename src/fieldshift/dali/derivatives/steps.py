@@ -63,10 +63,11 @@ class Axes:
     def refine(self, calls: int) -> None:
         """Add points until each axis has some near σ, and a slope as good as its noise allows."""
         # What the first points leave unexplained may be noise or curvature. Closer ones will tell.
-        first = np.array([lines[0] for lines in self._lines])
-        unclear = (first > self.each("scale") / 30) | (self.each("noise") > 1e-3 * self._peaks)
+        first, noise = np.array([lines[0] for lines in self._lines]), self.each("noise")
+        unclear = (first > self.each("scale") / 30) | (noise > 1e-3 * self._peaks)
         self._add_lines(np.where(unclear, first / 12, np.nan))
-        self._add_lines(np.where(first > self.each("scale") / 4, first / 60, np.nan))
+        falling = (1e-3 * self._peaks < self.each("noise")) & (self.each("noise") < noise / 3)
+        self._add_lines(np.where(falling | (first > self.each("scale") / 4), first / 60, np.nan))
         for attempt in range(5):
             sigma, scale = self.sigma, self.each("scale")
             longest = np.array([max(lines) for lines in self._lines])
