@@ -5,6 +5,7 @@ studies:
   # For a survey like DESI's red galaxies: up to which k_max does 2LPT with second-order bias give
   # an unbiased σ8, and with what error? The cubic coefficients are made up.
   field_survey:
+    title: "A galaxy survey: the error on σ8, and its shifts"
     kind: survey
     volume: 8.0e+9
     growth: 0.66
@@ -19,6 +20,7 @@ studies:
 
   # Table 1 of Schmidt (2025), with the conventions that reproduce it (docs/method.md).
   field_table1:
+    title: Table 1 of the field-level paper
     kind: operators
     box: 2000
     cutoff: 0.2
@@ -35,6 +37,7 @@ studies:
 
   # The same table with the standard operators and both terms of A.
   field_complete:
+    title: Table 1 with standard operators and both terms of A
     kind: operators
     box: 1000
     cutoff: 0.2
@@ -47,6 +50,7 @@ studies:
 
   # Eq. 3.19 on mock galaxy fields, and how it fails as the amplitude grows.
   field_y:
+    title: Second-order coefficients from mock galaxy fields
     kind: mocks
     growth: 0.03
     box: 1500
@@ -59,6 +63,7 @@ studies:
 
   # Eq. 3.23, with cubic bias left out of the analysis; and every other claim of sections 2 to 4.
   field_y3:
+    title: Third-order mocks, and the field-level paper's claims
     kind: mocks
     growth: 0.03
     box: 1500
@@ -72,6 +77,7 @@ studies:
 
   # The shift in σ8 if G2 is left out: from the exact posterior, and from DALI with A.
   field_sigma8:
+    title: The shift in σ8 without noise, if G2 is left out
     kind: mocks
     growth: 0.1
     box: 600
@@ -85,6 +91,7 @@ studies:
 
   # The benchmark of the DALI paper: its Tables 2 to 7 and Figures 1 to 8 (docs/dali-method.md).
   dali_benchmark:
+    title: The benchmark of the DALI paper
     kind: dali
     model: fieldshift.dali.benchmark:predict
     vectorized: true
@@ -111,6 +118,7 @@ full:
   studies:
     # The same at third order, with O_td left out.
     field_sigma8_third:
+      title: The shift in σ8 without noise, if O_td is left out
       kind: mocks
       growth: 0.3
       box: 800
@@ -123,6 +131,7 @@ full:
 
     # An ensemble of full fits, and the exact curvature beside A.
     field_fits:
+      title: An ensemble of noise-free fits
       kind: mocks
       growth: 0.3
       box: 1500

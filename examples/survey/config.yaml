@@ -3,6 +3,7 @@
 # made up. `growth` and `growth_rate` are those of the bundled spectrum's cosmology.
 studies:
   red_galaxies: &sample                # z = 0.8
+    title: Luminous red galaxies
     kind: survey
     volume: 8.0e+9
     growth: 0.66
@@ -10,14 +11,15 @@ studies:
     b1: 2
     noise: 2500
     cutoff: [0.1, 0.14]
-    kept: [laplacian_delta, delta2, g2]
+    kept: [laplacian_delta, k2_mu2_delta, delta2, g2]
     missing: [delta3, delta_g2, poisson_noise]
     coefficients: {delta2: -0.3, g2: -0.1, delta3: 0.1, delta_g2: 0.1}
-    priors: {laplacian_delta: 20}
+    priors: {laplacian_delta: 20, k2_mu2_delta: 30}
     accuracy: 0.1
 
   emission_line_galaxies:              # z = 1.3
     <<: *sample
+    title: Emission-line galaxies
     volume: 1.2e+10
     growth: 0.54
     growth_rate: 0.91
@@ -27,6 +29,7 @@ studies:
 
   quasars:                             # z = 1.5
     <<: *sample
+    title: Quasars
     volume: 3.0e+10
     growth: 0.5
     growth_rate: 0.93

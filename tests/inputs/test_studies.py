@@ -153,12 +153,12 @@ def test_cosmology_is_always_linear(cache):
 
 def test_the_cache_of_cosmologies_changes_no_result(cache, monkeypatch):
     pytest.importorskip("camb")
-    table, calls = np.random.default_rng(0).random((2, cosmology.POINTS)), []
+    table, calls = np.random.default_rng(0).random(2 * cosmology.POINTS + 1), []
     monkeypatch.setattr(cosmology, "_solve", lambda *_: calls.append(1) or table)
 
     def solves():
         calls.clear()
-        np.testing.assert_array_equal(cosmology.camb_power(PLANCK, 0), table)
+        np.testing.assert_array_equal(np.ravel(cosmology.camb_power(PLANCK, 0)), table[:-1])
         return len(calls)
 
     assert [solves(), solves()] == [1, 0]

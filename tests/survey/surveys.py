@@ -4,10 +4,12 @@ from fieldshift.forward import MODELS
 from fieldshift.inference import PowerSpectrum
 from fieldshift.lattice import Lattice
 from fieldshift.likelihood import Likelihood
+from fieldshift.likelihood.noise import split_stochastic
 from fieldshift.operators import build_operators
 
 SECOND_ORDER = ["laplacian_delta", "delta2", "g2"]
 CUBIC = ["delta3", "k3", "o_td", "delta_g2"]
+DEFINE = {"delta4": "delta**4"}
 
 
 def make_likelihood(
@@ -29,15 +31,19 @@ def make_likelihood(
     linear, data = (
         Lattice(box=box, cutoff=k, precision=precision, comm=comm) for k in (ratio * cutoff, cutoff)
     )
-    names = [name for name in missing if name != "poisson_noise"]
+    (kept, kept_noise), (missing, missing_noise) = (
+        split_stochastic(build_operators(names, DEFINE, stochastic=True))
+        for names in (kept, missing)
+    )
     forward = MODELS[model](
         linear,
         data,
-        build_operators(kept),
-        missing=build_operators(names, {"delta4": "delta**4"}),
+        kept,
+        missing=missing,
         redshift_space="f" in truth,
         epsilon=power.variance(ratio * cutoff),
         refinement=refinement,
     )
-    poisson = "poisson_noise" in missing
-    return Likelihood(forward, power, noise=noise, truth={"b1": 2} | truth, poisson=poisson)
+    return Likelihood(
+        forward, power, noise=noise, truth={"b1": 2} | truth, kept=kept_noise, missing=missing_noise
+    )

@@ -46,7 +46,7 @@ def test_the_reference_values(case):
     tables = run_study(block).tables
     errors = tables["errors"].set_index("parameter")
     shifts = tables["shifts"].query("parameter == 'alpha'").set_index("missing")
-    print(errors, shifts, tables["chains"], sep="\n")
+    print(errors[["sigma", "error"]], shifts[["shift", "error"]], sep="\n")
     assert errors.sigma["alpha"] == pytest.approx(case["sigma"][0], rel=0.07)
     if "sigma_f_alpha" in case:
         assert errors.sigma["f_alpha"] == pytest.approx(case["sigma_f_alpha"][0], rel=0.07)
@@ -178,6 +178,12 @@ def test_the_chosen_box_has_the_modes_of_its_volume(ratio):
         ({"kept": ["delta"]}, "linearly dependent"),
         ({"kept": ["f2"], "missing": ["g2"], "model": "eulerian"}, "linearly dependent"),
         ({"kept": ["poisson_noise"]}, "can only be missing"),
+        ({"kept": ["x"], "define": {"x": "noise * delta"}}, "can only be missing"),
+        ({"kept": ["x"], "define": {"x": "2 * noise"}}, "linearly dependent"),
+        ({"kept": ["k2_noise"], "coefficients": {"k2_noise": -200}}, "noise turns negative"),
+        ({"kept": ["x"], "define": {"x": "n[i] * d[i](delta)"}}, "changes sign with n"),
+        ({"growth_rate": True}, "needs `cosmology`"),
+        ({"growth_rate": -1}, "from 0 to 2"),
         ({"kept": ["b1"]}, "'b1' is no operator"),
         ({"missing": ["all"], "define": {"all": "delta3"}}, "'all' has its own meaning"),
         ({"coefficients": {"delta_3": 1}}, "did you mean 'delta3'"),

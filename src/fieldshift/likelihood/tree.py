@@ -7,6 +7,7 @@ import numpy as np
 from fieldshift.forward.model import Operators
 from fieldshift.inference import PowerSpectrum
 from fieldshift.likelihood.analysis import Analysis
+from fieldshift.likelihood.noise import noise_shape, split_stochastic
 from fieldshift.operators import build_operators
 from fieldshift.quadrature import Kernels, radial_rule
 from fieldshift.quadrature.rules import closed_polygons, lattice_points, randomized
@@ -32,7 +33,7 @@ def tree_level_sigma(
 
     Args:
         analysis: The volume and the priors.
-        kept: The model's operators. Those above second order have no part, and get NaN.
+        kept: The fitted operators, stochastic ones too. Those above second order get NaN.
         power: The spectrum of δ.
         cutoff: k_max, in h/Mpc.
         truth: The true value of each parameter but α, ``noise`` included. The default is 0.
@@ -74,14 +75,17 @@ class _Legs:
     """The model's kernels Z1 and Z2 at momenta of shape (legs, 3, …), with z the line of sight."""
 
     def __init__(self, momenta: np.ndarray, kept: Operators, power: PowerSpectrum) -> None:
-        self._momenta, self._kept, self._kernels = momenta, kept, Kernels(momenta)
+        self._momenta, self._kernels = momenta, Kernels(momenta)
+        self._kept, self._noise = split_stochastic(kept)
         self._squares = (momenta**2).sum(axis=1)
         self._mu2 = momenta[:, 2] ** 2 / self._squares
         self._power = power(np.sqrt(self._squares))
         self._standard = build_operators(["f2", "g2"]).values()
 
     def spectra(self, point: Mapping[str, complex]) -> np.ndarray:
-        return self._first_order(point) ** 2 * self._power + point["noise"]
+        _, slopes = noise_shape(self._noise, {}, np.moveaxis(self._momenta, 1, 0))
+        shape = 1 + np.tensordot([point[name] for name in self._noise], slopes, 1)
+        return self._first_order(point) ** 2 * self._power + point["noise"] * shape
 
     def bispectrum(self, point: Mapping[str, complex], lagrangian: bool) -> np.ndarray:
         legs = self._first_order(point) * self._power

@@ -1,7 +1,13 @@
 """Bias operators as expressions in the linear field. Nothing here knows of grids."""
 
 from fieldshift.operators.calculus import derivative, transpose
-from fieldshift.operators.catalogue import CATALOGUE, SECOND_ORDER, THIRD_ORDER, build_operators
+from fieldshift.operators.catalogue import (
+    CATALOGUE,
+    SECOND_ORDER,
+    THIRD_ORDER,
+    build_operators,
+    input_fields,
+)
 from fieldshift.operators.expression import (
     Expression,
     delta,
@@ -20,6 +26,7 @@ __all__ = [
     "delta",
     "derivative",
     "field",
+    "input_fields",
     "inverse_laplacian",
     "laplacian",
     "partial",

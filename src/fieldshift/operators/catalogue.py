@@ -1,12 +1,14 @@
 """The standard operators through third order, each written once."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import product
 
 from fieldshift.errors import InputError
 from fieldshift.operators.expression import Expression
 from fieldshift.operators.notation import Scope
 
-__all__ = ["CATALOGUE", "SECOND_ORDER", "THIRD_ORDER", "build_operators"]
+__all__ = ["CATALOGUE", "SECOND_ORDER", "THIRD_ORDER", "build_operators", "input_fields"]
 
 BUILDING_BLOCKS = {
     "s[i]": "-d[i](inverse_laplacian(delta))",
@@ -43,22 +45,61 @@ EVOLVED = {
     "g2_3": "-s_grad_g2 - 4/9 * delta3 + 2 * k3 + 5/2 * o_td + 20/21 * delta_g2",
 }
 
-CATALOGUE = BUILDING_BLOCKS | SECOND_ORDER | THIRD_ORDER | EVOLVED
+# The leading counterterms of redshift space, such as fingers of God. μ is the cosine of k and n.
+LINE_OF_SIGHT = {
+    "k2_mu2_delta": "-n[i] * n[j] * d[i,j](delta)",
+    "k2_mu4_delta": "n[i] * n[j] * d[i,j](inverse_laplacian(k2_mu2_delta))",
+    "k4_mu4_delta": "-n[i] * n[j] * d[i,j](k2_mu2_delta)",
+}
+
+STOCHASTIC = {
+    # A coefficient c multiplies the noise's power by 1 + c k².
+    "k2_noise": "-laplacian(noise) / 2",
+    # What Poisson sampling adds to Gaussian noise, at first order.
+    "poisson_noise": "noise * galaxies / 2 + noise**2 / 6",
+}
+
+CATALOGUE = BUILDING_BLOCKS | SECOND_ORDER | THIRD_ORDER | EVOLVED | LINE_OF_SIGHT | STOCHASTIC
 
 _STANDARD = Scope(CATALOGUE)
 
 
 def build_operators(
-    names: Iterable[str], define: Mapping[str, str] | None = None
+    names: Iterable[str], define: Mapping[str, str] | None = None, *, stochastic: bool = False
 ) -> dict[str, Expression]:
     """The named operators, from ``define`` or else the catalogue. Each has a single order.
 
     A redefinition changes that name alone, not the catalogue's operators built on it.
+    Operators that hold the fields ``noise`` or ``galaxies`` are refused, unless ``stochastic``.
     """
     scope = Scope(define or {}, _STANDARD)
     for name in scope.texts:
         scope.lookup(name)
-    return {name: _operator(scope, name) for name in names}
+    operators = {name: _operator(scope, name) for name in names}
+    for name, operator in operators.items():
+        if not stochastic and input_fields(operator) != {"delta"}:
+            raise InputError(f"'{name}' holds the noise or the galaxies, which only a survey has")
+    return operators
+
+
+@cache
+def input_fields(expression: Expression) -> frozenset[str]:
+    """The names of the fields that it is made of."""
+    sources = {atom.source for atom in expression.atoms}
+    return frozenset().union(*({s} if isinstance(s, str) else input_fields(s) for s in sources))
+
+
+@cache
+def _parities(source: Expression | str) -> set[int]:
+    """Those of the numbers of derivatives in its terms. An odd one is odd in the line of sight."""
+    if isinstance(source, str):
+        return {0}
+    inner = {atom: _parities(atom.source) for atom in source.atoms}
+    return {
+        (sum(atom.filter.derivatives for atom in factors) + sum(choice)) % 2
+        for factors, _ in source.terms
+        for choice in product(*map(inner.__getitem__, factors))
+    }
 
 
 def _operator(scope: Scope, name: str) -> Expression:
@@ -74,4 +115,6 @@ def _operator(scope: Scope, name: str) -> Expression:
             f"the operator '{name}' mixes terms of order {orders} in δ; give each order its own "
             "name (`subtract` removes Gaussian contractions)"
         )
+    if 1 in _parities(expression):
+        raise InputError(f"the operator '{name}' changes sign with n; each term needs pairs of n")
     return expression

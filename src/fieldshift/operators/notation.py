@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 
 from fieldshift.errors import InputError, unknown
-from fieldshift.operators.expression import Expression, delta, inverse_laplacian, laplacian
+from fieldshift.operators.expression import Expression, delta, field, inverse_laplacian, laplacian
 from fieldshift.operators.tensors import (
     Tensor,
     add,
@@ -58,6 +58,12 @@ PRIMITIVES = {
     "delta": scalar(delta),
     "I": contracted(("i", "j"), lambda at: Expression.of(int(at[0] == at[1]))),
 }
+# The line of sight, and the fields of stochastic operators. A user's own definitions hide these.
+GIVEN = {
+    "n": contracted(("i",), lambda at: Expression.of(int(at[0] == 2))),
+    "noise": scalar(field("noise")),
+    "galaxies": scalar(field("galaxies")),
+}
 
 
 class Scope:
@@ -76,10 +82,10 @@ class Scope:
             if name in PRIMITIVES or name in self.texts:
                 raise InputError(f"'{name}' is already defined and cannot be defined again")
             self.texts[name] = (tuple(indices), text)
-        self.values = dict(PRIMITIVES)
+        self.values = PRIMITIVES | ({} if outer else GIVEN)
 
     def names(self) -> list[str]:
-        return [*self.texts, *(self.outer.names() if self.outer else PRIMITIVES)]
+        return [*self.texts, *(self.outer.names() if self.outer else PRIMITIVES | GIVEN)]
 
     def lookup(self, name: str, within: tuple[str, ...] = ()) -> Tensor:
         if name in self.values:

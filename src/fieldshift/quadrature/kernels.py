@@ -139,7 +139,7 @@ def dependent_operators(
 
 @cache
 def is_isotropic(expression: Expression) -> bool:
-    """Whether the expression is a scalar, as all that is written in index notation is."""
+    """Whether the expression is a scalar, as all is that is written without a line of sight."""
     momenta = _generic_momenta(expression.order, 8)
     mirror = np.eye(3) - np.outer([1, 2, 3], [1, 2, 3]) / 7
     difference = Kernels(momenta)([expression]) - Kernels(mirror @ momenta)([expression])

@@ -5,6 +5,7 @@ results: results
 studies:
   # How well must I calibrate my supernovae, so that w0 shifts by under 0.3σ?
   supernovae:
+    title: The calibration of my supernovae
     kind: dali
     model: supernovae.py:distance_moduli  # predict(theta, **options) -> one value for each bin
     options:
@@ -26,6 +27,7 @@ studies:
   # Up to which k_max can my galaxy survey drop cubic bias before σ8 is biased, and what error
   # does it get? Units are Mpc/h and h/Mpc.
   galaxies:
+    title: Cubic bias in my galaxy survey
     kind: survey
     # power: pk.dat                       # a linear spectrum from CAMB or CLASS; default: bundled
     volume: 8.0e+9

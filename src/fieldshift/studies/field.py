@@ -14,7 +14,7 @@ from fieldshift.inference import PowerSpectrum
 from fieldshift.inference.resolution import table_errors
 from fieldshift.lattice import Cost, estimate_cost
 from fieldshift.operators import Expression, build_operators
-from fieldshift.quadrature import dependent_operators
+from fieldshift.quadrature import dependent_operators, is_isotropic
 from fieldshift.studies.spectrum import SpectrumSettings
 
 __all__ = ["Count", "FieldSettings", "FieldStudy", "Scan", "Sensitivity"]
@@ -112,13 +112,15 @@ class FieldSettings(SpectrumSettings):
                     f"{change:.2%}, where {allowed:.2%} is needed; {remedy}"
                 )
 
-    def build(self, names: Sequence[str], *, key: str) -> dict[str, Expression]:
+    def build(
+        self, names: Sequence[str], *, key: str, stochastic: bool = False
+    ) -> dict[str, Expression]:
         """The operators that ``key`` of the config names."""
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"{key}: '{twice[0]}' is listed twice")
         build_operators([], self.define)
         try:
-            return build_operators(names, self.define)
+            return build_operators(names, self.define, stochastic=stochastic)
         except InputError as error:
             raise InputError(f"{key}: {error}") from None
 
@@ -155,6 +157,16 @@ class FieldStudy(FieldSettings):
         if value is None or isinstance(value, bool):
             raise ValueError("should be `all`, `none` or a list of operators")
         return value
+
+    def build(
+        self, names: Sequence[str], *, key: str, stochastic: bool = False
+    ) -> dict[str, Expression]:
+        operators = super().build(names, key=key, stochastic=stochastic)
+        if tilted := [name for name, each in operators.items() if not is_isotropic(each)]:
+            raise InputError(
+                f"{key}: '{tilted[0]}' has a line of sight, but this kind of study is in real space"
+            )
+        return operators
 
     @property
     def subtraction(self) -> str | list[str]:

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from fieldshift.likelihood.analysis import ALL
-from fieldshift.likelihood.posterior import POISSON
 from fieldshift.report.content import Plot
 from fieldshift.report.style import COLOURS, GREY, MARKERS, new_figure, plain
 from fieldshift.studies.captions import setup, symbol
@@ -23,7 +22,7 @@ def missing_label(study: SurveySettings, name: str) -> str:
     if name == ALL:
         return "all of them"
     coefficient = study.analysis.missing[name]
-    term = "Poisson noise" if name == POISSON else symbol(name, study.define)
+    term = symbol(name, study.define)
     return term if coefficient == 1 else f"{coefficient:g} {term}"
 
 

@@ -72,7 +72,7 @@ def _answers(
 ) -> Iterator[str]:
     symbol, sound = SYMBOLS.get(parameter, parameter), errors[_is_sound(errors)]
     if not sound.empty:
-        row, truth = sound.iloc[-1], {"alpha": 1, "f_alpha": study.growth_rate}.get(parameter)
+        row, truth = sound.iloc[-1], {"alpha": 1, "f_alpha": study.rate}.get(parameter)
         size, tree = (
             f"{100 * sigma / truth:.3g}%" if truth else f"{sigma:.3g}"
             for sigma in (row.sigma, row.sigma_tree)

@@ -2,18 +2,20 @@
 
 from functools import cached_property
 from math import ceil, pi
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, StrictBool, model_validator
 
+from fieldshift.campaign.cosmology import camb_growth_rate
 from fieldshift.campaign.study import AsList
 from fieldshift.errors import InputError, about, unknown
 from fieldshift.inference.limits import least_precision
 from fieldshift.likelihood import Analysis, simulation_box
 from fieldshift.likelihood.analysis import ALL
-from fieldshift.likelihood.posterior import POISSON
+from fieldshift.likelihood.noise import noise_shape, split_stochastic
 from fieldshift.likelihood.tuning import ACCURACY
-from fieldshift.operators import Expression, build_operators, delta
+from fieldshift.operators import Expression, build_operators, delta, field
 from fieldshift.studies.field import FieldSettings, Sensitivity
 
 __all__ = ["SurveySettings"]
@@ -28,12 +30,21 @@ RESOLUTION = 3e-3
 Names = Annotated[list[str], AsList, Field(max_length=100)]
 
 
+class Operators(NamedTuple):
+    """Those of δ alone, which the forward model holds, and the stochastic ones."""
+
+    kept: dict[str, Expression]
+    missing: dict[str, Expression]
+    kept_noise: dict[str, Expression]
+    missing_noise: dict[str, Expression]
+
+
 class SurveySettings(FieldSettings):
     kind: Literal["survey"]
     noise: float = 0
     cutoff_ratio: Annotated[float, Field(ge=1, le=3)] = 1.2
     model: Literal["lagrangian", "eulerian"] = "lagrangian"
-    growth_rate: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
+    growth_rate: StrictBool | float = False
     kept: Names
     missing: Names = Field(default_factory=list)
     coefficients: dict[str, float] = Field(default_factory=dict)
@@ -43,12 +54,18 @@ class SurveySettings(FieldSettings):
     simulation_box: PositiveFloat | None = None
 
     @model_validator(mode="after")
-    def _has_noise(self) -> Self:
+    def _noise_and_rate(self) -> Self:
         if self.noise <= 0:
             raise ValueError(
                 "a survey needs `noise` above 0: the shot noise 1/n, in (Mpc/h)³. "
                 "For the limit of no noise, use `kind: operators` or `kind: mocks`"
             )
+        if self.growth_rate is True and (self.cosmology is None or self.growth != 1):
+            raise ValueError(
+                "`growth_rate: true` needs `cosmology`, with `redshift` and no `growth`; or give f"
+            )
+        if not 0 <= self.growth_rate <= 2:
+            raise ValueError("`growth_rate` is f, from 0 to 2, or `true` to take it from CAMB")
         return self
 
     @property
@@ -59,30 +76,32 @@ class SurveySettings(FieldSettings):
         return super().sensitivity(cutoff)._replace(error=self.accuracy / 2)
 
     @cached_property
-    def operators(self) -> tuple[dict[str, Expression], dict[str, Expression]]:
-        """The kept and the missing ones, but for Poisson noise, which is no function of δ."""
+    def operators(self) -> Operators:
         if both := [name for name in self.kept if name in self.missing]:
             raise InputError(f"'{both[0]}' is both kept and missing")
-        if POISSON in self.kept:
-            raise InputError(
-                f"kept: the likelihood is Gaussian, so '{POISSON}' can only be missing"
-            )
-        for name in (*RESERVED, POISSON):
-            if name in self.define and name in (*self.kept, *self.missing):
+        for name in (*self.kept, *self.missing):
+            if name in RESERVED and name in self.define:
                 raise InputError(f"define: '{name}' has its own meaning here; choose another name")
-        if always := [name for name in (*self.kept, *self.missing) if name in self._own_parameters]:
-            raise InputError(f"'{always[0]}' is no operator; it is fitted unless its prior is 0")
-        if self.missing.count(POISSON) > 1:
-            raise InputError(f"missing: '{POISSON}' is listed twice")
-        kept = self.build(self.kept, key="kept")
-        missing = self.build([name for name in self.missing if name != POISSON], key="missing")
+            if name in self._own_parameters:
+                raise InputError(f"'{name}' is no operator; it is fitted unless its prior is 0")
+        kept, kept_noise = split_stochastic(self.build(self.kept, key="kept", stochastic=True))
+        missing, missing_noise = split_stochastic(
+            self.build(self.missing, key="missing", stochastic=True)
+        )
+        mu = np.linspace(0, 1, 33)
+        directions = np.array([np.sqrt(1 - mu**2), 0 * mu, mu])
+        with about("kept"):
+            noise_shape(
+                kept_noise, self.coefficients, directions[..., None] * mu * self.cutoffs[-1]
+            )
         self._require_distinct(kept | {"the δ of b1": delta})
+        self._require_distinct(kept_noise | {"the white noise": field("noise")})
         if self.model == "eulerian" and all(o.order < 3 for o in (kept | missing).values()):
             # There α is nothing but the coefficient of f2.
             terms = kept | {"the f2 of alpha": build_operators(["f2"])["f2"]}
             if "alpha" not in self.priors:
                 self._require_distinct({n: o for n, o in terms.items() if n not in self.priors})
-        return kept, missing
+        return Operators(kept, missing, kept_noise, missing_noise)
 
     @cached_property
     def truth(self) -> dict[str, float]:
@@ -93,23 +112,34 @@ class SurveySettings(FieldSettings):
                     f"coefficients: {unknown('kept or missing operator', name, named)}"
                 )
         *first, noise = self._own_parameters.items()
-        kept = [(name, self.coefficients.get(name, 0.0)) for name in self.kept]
-        return dict([*first, *kept, noise])
+        names = self.operators.kept | self.operators.kept_noise
+        return dict([*first, *((name, self.coefficients.get(name, 0.0)) for name in names), noise])
 
     @cached_property
     def analysis(self) -> Analysis:
-        names = sorted(self.missing, key=lambda name: name == POISSON)
+        names = self.operators.missing | self.operators.missing_noise
         return Analysis(
             parameters=list(self.truth),
             volume=self.side**3,
             missing={name: self.coefficients.get(name, 1.0) for name in names},
             priors={"noise": NOISE_PRIOR * self.noise} | self.priors,
-            growth_rate=self.growth_rate,
+            growth_rate=self.rate,
         )
+
+    @cached_property
+    def rate(self) -> float | None:
+        """The true growth rate f, or None in real space."""
+        if self.growth_rate is True and self.cosmology is not None:
+            return camb_growth_rate(self.cosmology, self.redshift)
+        return None if self.growth_rate is False else self.growth_rate
+
+    def notes(self) -> list[str]:
+        from_camb = [f"CAMB gives f = {self.rate:.3f}."] if self.growth_rate is True else []
+        return super().notes() + from_camb
 
     def precision_at(self, cutoff: float) -> str:
         """Double precision if it is asked for, or if single would lose the nonlinear terms."""
-        kept, missing = self.operators
+        kept, missing, *_ = self.operators
         least = least_precision(
             kept | missing | {"gravity's f2": build_operators(["f2"])["f2"]},
             self.spectrum,
@@ -134,7 +164,7 @@ class SurveySettings(FieldSettings):
 
     @property
     def _own_parameters(self) -> dict[str, float]:
-        rate = {} if self.growth_rate is None else {"f": self.growth_rate}
+        rate = {} if self.rate is None else {"f": self.rate}
         return {"alpha": 1.0, "b1": self.b1, **rate, "noise": self.noise}
 
     def _require_distinct(self, terms: dict[str, Expression]) -> None:

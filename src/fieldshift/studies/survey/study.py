@@ -44,7 +44,7 @@ class SurveyStudy(SurveySettings):
 
     def _inputs(self, cutoff: float) -> dict[str, Any]:
         # Lists of pairs keep their order in a job's inputs.
-        return self.inputs(cutoff, self.operators[0]) | {
+        return self.inputs(cutoff, self.kept) | {
             "model": self.model,
             "truth": list(self.truth.items()),
             "priors": self.analysis.priors,
@@ -52,10 +52,10 @@ class SurveyStudy(SurveySettings):
 
     def _chain_jobs(self, cutoff: float) -> list[Job]:
         """A pilot, which shows how many mocks are needed; shares of those; and the last few."""
-        (kept, missing), box = self.operators, self.simulated_side(cutoff)
+        (kept, missing, *_), box = self.operators, self.simulated_side(cutoff)
         linear_cutoff = self.cutoff_ratio * cutoff
         options: dict[str, Any] = {
-            "redshift_space": self.growth_rate is not None,
+            "redshift_space": self.rate is not None,
             "epsilon": self.spectrum.variance(linear_cutoff),
             "refinement": 1 if self.accuracy >= FINE else 2,
         }

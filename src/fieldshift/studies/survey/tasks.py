@@ -11,8 +11,9 @@ from fieldshift.likelihood import Analysis, Likelihood, Sampler, tree_level_sigm
 from fieldshift.likelihood.forecast import Forecaster
 from fieldshift.likelihood.goal import Goal
 from fieldshift.likelihood.measurement import Measurement
-from fieldshift.likelihood.posterior import POISSON
-from fieldshift.studies.field_inputs import Inputs, lattice_of, operators_of, spectrum_of
+from fieldshift.likelihood.noise import split_stochastic
+from fieldshift.operators import Expression, build_operators
+from fieldshift.studies.field_inputs import Inputs, lattice_of, spectrum_of
 
 __all__ = ["forecast", "pilot", "share", "tree"]
 
@@ -49,7 +50,7 @@ def forecast(inputs: Inputs, context: Context) -> Record:
 
 def tree(inputs: Inputs, context: Context) -> Record:
     """σ from the tree-level power spectrum and bispectrum, with a row for each cutoff."""
-    arguments = _analysis(inputs), operators_of(inputs), spectrum_of(inputs)
+    arguments = _analysis(inputs), _operators(inputs, "operators"), spectrum_of(inputs)
     truth, lagrangian = dict(inputs["truth"]), inputs["model"] == "lagrangian"
     rows = [
         tree_level_sigma(*arguments, cutoff=cutoff, truth=truth, lagrangian=lagrangian)
@@ -63,14 +64,18 @@ def _likelihood(inputs: Inputs, context: Context) -> Likelihood:
         lattice_of({**inputs, "box": inputs["simulation_box"], "cutoff": inputs[key]}, context.comm)
         for key in ("linear_cutoff", "cutoff")
     )
-    names = [name for name in inputs["missing"] if name != POISSON]
-    missing = operators_of({**inputs, "operators": names})
-    model = MODELS[inputs["model"]](
-        linear, data, operators_of(inputs), missing=missing, **inputs["options"]
-    )
+    kept, kept_noise = split_stochastic(_operators(inputs, "operators"))
+    missing, missing_noise = split_stochastic(_operators(inputs, "missing"))
+    model = MODELS[inputs["model"]](linear, data, kept, missing=missing, **inputs["options"])
     truth = dict(inputs["truth"])
-    noise, poisson = truth.pop("noise"), POISSON in inputs["missing"]
-    return Likelihood(model, spectrum_of(inputs), noise=noise, truth=truth, poisson=poisson)
+    noise = truth.pop("noise")
+    return Likelihood(
+        model, spectrum_of(inputs), noise=noise, truth=truth, kept=kept_noise, missing=missing_noise
+    )
+
+
+def _operators(inputs: Inputs, key: str) -> dict[str, Expression]:
+    return build_operators(inputs[key], inputs["define"], stochastic=True)
 
 
 def _analysis(inputs: Inputs) -> Analysis:
