@@ -34,11 +34,11 @@ class PlaneSweep:
         # Buffer 0 takes the products. Each band has another, whose high modes stay zero.
         bands = max(spheres[atom.source].band for atom in stage.atoms)
         buffers, size = grid.zeros(1 + bands, length * BLOCK), length * BLOCK
-        # One vector more, or the slots would share cache sets.
-        slots = grid.zeros(len(stage.atoms) + len(stage.products), size + BLOCK // 2)
+        # Products overwrite the atoms. One vector more, or the slots would share cache sets.
+        slots = grid.zeros(max(len(stage.atoms), len(stage.products)), size + BLOCK // 2)
         self._products = ProductLoop(
             {atom: slot for slot, atom in enumerate(stage.atoms)},
-            list(enumerate(stage.products, start=len(stage.atoms))),
+            list(enumerate(stage.products)),
             grid.real,
             stride=slots.shape[1],
             count=size,
@@ -74,7 +74,7 @@ class PlaneSweep:
     def _writes(self) -> tuple[np.ndarray, np.ndarray]:
         links, factors, written = [], [], set()
         scale = 0.5 / prod(self._grid.shape)  # the half separates the two real rows
-        for slot, product in enumerate(self.stage.products, start=len(self.stage.atoms)):
+        for slot, product in enumerate(self.stage.products):
             terms = [term for term in self.stage.terms if term.source == product]
             widest = max(self._spheres[term.target].extent for term in terms)
             call = lane_transform(self._grid.shape[2], widest, self._grid.real, forward=True)

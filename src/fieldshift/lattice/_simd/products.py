@@ -25,7 +25,7 @@ class ProductLoop:
 
     Args:
         atoms: The slot that holds each field.
-        products: Each slot to fill, with what.
+        products: Each slot to fill, with what. It may be that of an atom.
         dtype: Of the real numbers.
         stride: From one slot to the next.
         count: How many numbers of each slot to fill: whole vectors.
@@ -88,8 +88,8 @@ def _loop(
             term = code.fmul(term, value(b), flags=["contract"])
             total = code.fadd(total, term, flags=["contract"])
         known[polynomial] = total
-        for number in (number for number, product in products if product == polynomial):
-            code.store(total, slot(number))
+    for number, product in products:
+        code.store(known[product], slot(number))
     following = code.add(step, index(1))
     step.add_incoming(index(0), entry)
     step.add_incoming(following, loop)
