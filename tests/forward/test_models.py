@@ -175,6 +175,10 @@ def test_bad_input_is_refused():
         model.scaled({"alfa": 1})
     with pytest.raises(InputError, match="finite"):
         model(linear, theta * np.nan)
+    value, vjp = model.value_and_vjp(linear, theta)
+    model(-linear, theta)
+    with pytest.raises(RuntimeError, match="used again"):
+        vjp(value)
     with pytest.raises(ValueError, match="modes"):
         model(linear[1:], theta)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldshift.errors import InputError
-from fieldshift.forward.model import VJP, Model, Operators, linear_filters
+from fieldshift.forward.model import VJP, Design, Model, linear_filters
 from fieldshift.forward.terms import Terms
 from fieldshift.lattice import Cost, Lattice, estimate_cost
 from fieldshift.lattice.cost import grid_cost
@@ -47,56 +47,41 @@ class EulerianModel(Model):
     (Schmidt 2025, Eqs. 3.21 and 3.22). It is exact on its grid, so ``refinement`` changes nothing.
     """
 
-    def _prepare(self) -> None:
-        order = _order(self.kept, self.missing, self.redshift_space)
-        parts = _parts([delta, *self.kept.values()], order)
+    def _prepare(self, design: Design) -> None:
+        parts = _parts([delta, *self.kept.values()], design)
         self._kept = _Evolved(self.linear, parts)
-        self._missing = _Evolved(self.linear, _parts(list(self.missing.values()), order))
-        total, size = _on_grid(parts, self.data.box, self.linear.cutoff, self.data.cutoff)
+        self._missing = _Evolved(self.linear, _parts(list(self.missing.values()), design))
+        total, size = _on_grid(parts, design)
         self._grid = None
         if size <= LARGEST_GRID:
             from fieldshift.lattice.gridded import GridModes
 
             self._grid = GridModes(self.linear, self.data, size, total)
 
-    def value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]:
-        theta, kept, delta = self._checked(theta), self._kept, self.linear.checked(delta).copy()
+    def _value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]:
+        kept, delta = self._kept, delta.copy()
         weights = (theta[1:][kept.owners] * theta[0] ** kept.powers).astype(self.linear.real)
         if grid := self._grid:
             return grid(weights, delta=delta), lambda left: grid.vjp(left)["delta"]
-
-        def vjp(left: np.ndarray) -> np.ndarray:
-            return kept.vjp(weights, delta, self.extend(self.data.checked(left)))
-
-        return self.restrict(weights @ kept.values(delta)), vjp
+        value = self.restrict(weights @ kept.values(delta))
+        return value, lambda left: kept.vjp(weights, delta, self.extend(left))
 
     def parameter_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        theta, kept = self._checked(theta), self._kept
+        theta, kept = self._begin(theta), self._kept
         by_alpha = theta[1:][kept.owners] * kept.powers * theta[0] ** np.maximum(kept.powers - 1, 0)
         slopes = np.vstack([by_alpha, kept.slopes(theta[0])]).astype(self.linear.real)
         return self.restrict(slopes @ kept.values(delta))
 
     def missing_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        slopes = self._missing.slopes(self._checked(theta)[0]).astype(self.linear.real)
+        slopes = self._missing.slopes(self._begin(theta)[0]).astype(self.linear.real)
         return self.restrict(slopes @ self._missing.values(delta))
 
-    @classmethod
-    def estimate_cost(
-        cls,
-        kept: Operators,
-        *,
-        box: float,
-        cutoff: float,
-        data_cutoff: float,
-        missing: Operators | None = None,
-        redshift_space: bool = False,
-        epsilon: float = 0.25,
-        refinement: int = 1,
-        ranks: int = 1,
-    ) -> Cost:
-        parts = _parts([delta, *kept.values()], _order(kept, missing or {}, redshift_space))
-        rows = estimate_cost([p.expression for p in parts], box=box, cutoff=cutoff, ranks=ranks)
-        total, size = _on_grid(parts, box, cutoff, data_cutoff)
+    @staticmethod
+    def _cost(design: Design, ranks: int) -> Cost:
+        parts = _parts([delta, *design.kept.values()], design)
+        expressions = [part.expression for part in parts]
+        rows = estimate_cost(expressions, box=design.box, cutoff=design.cutoff, ranks=ranks)
+        total, size = _on_grid(parts, design)
         if size <= LARGEST_GRID:
             return grid_cost([total], size, ranks=ranks).beside(rows, ranks)
         return replace(rows, seconds=3 * rows.seconds).beside(rows, ranks)
@@ -137,10 +122,10 @@ class _Evolved:
         return gradient
 
 
-def _order(kept: Operators, missing: Operators, redshift_space: bool) -> int:
-    if redshift_space:
+def _order(design: Design) -> int:
+    if design.redshift_space:
         raise InputError("the Eulerian model is in real space; redshift space needs the Lagrangian")
-    operators = {**kept, **missing}
+    operators = {**design.kept, **design.missing}
     for name, each in operators.items():
         if each.order > HIGHEST_ORDER:
             raise InputError(
@@ -150,7 +135,9 @@ def _order(kept: Operators, missing: Operators, redshift_space: bool) -> int:
     return max([2, *(each.order for each in operators.values())])
 
 
-def _parts(operators: list[Expression], order: int) -> list[Part]:
+def _parts(operators: list[Expression], design: Design) -> list[Part]:
+    """Each operator, and what gravity makes of it through the model's order."""
+    order = _order(design)
     standard = {"delta": delta} | build_operators([*TIED, "delta2", "g2"])
     parts = [Part(owner, 0, each) for owner, each in enumerate(operators)]
     return parts + [
@@ -161,10 +148,10 @@ def _parts(operators: list[Expression], order: int) -> list[Part]:
     ]
 
 
-def _on_grid(
-    parts: list[Part], box: float, cutoff: float, data_cutoff: float
-) -> tuple[Expression, int]:
+def _on_grid(parts: list[Part], design: Design) -> tuple[Expression, int]:
     """The sum of the parts, and the points a side that keep the data free of its aliases."""
     total = weighted_sum(with_product_rule(part.expression) for part in parts)
-    linear, data = (isqrt(squared_radius(box, each)) for each in (cutoff, data_cutoff))
+    linear, data = (
+        isqrt(squared_radius(design.box, k)) for k in (design.cutoff, design.data_cutoff)
+    )
     return total, total.order * linear + data + 1

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fieldshift.forward.model import VJP, Model, Operators, linear_filters
+from fieldshift.forward.model import VJP, Design, Model, Operators, linear_filters
 from fieldshift.lattice import Cost, Lattice
 from fieldshift.lattice.cost import grid_cost
 from fieldshift.operators import Expression, build_operators, delta, field
@@ -37,21 +37,13 @@ FIRST_BIAS = 4
 class LagrangianModel(Model):
     """Particles are displaced by 2LPT, and carry the bias operators as weights."""
 
-    def _prepare(self) -> None:
-        self._layouts = _layouts(
-            self.kept,
-            self.missing,
-            self.data.box,
-            (self.linear.cutoff, self.data.cutoff),
-            self.redshift_space,
-            self.epsilon,
-            self.refinement,
-        )
+    def _prepare(self, design: Design) -> None:
+        self._layouts = _layouts(design)
         self._particles = self._layouts[0].built(self.linear, self.data)
         self._is_linear = np.array([each.order == 1 for each in self.kept.values()], bool)
         self._filters = linear_filters(self.linear, [o for o in self.kept.values() if o.order == 1])
 
-    def value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]:
+    def _value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]:
         program, assignment = self._particles
         response = self._evaluate(delta, self._numbers(theta))
         *displacement, weight = program.values
@@ -66,7 +58,7 @@ class LagrangianModel(Model):
         return assignment(displacement, weight), vjp
 
     def parameter_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        program, assignment = self._particles
+        theta, (program, assignment) = self._begin(theta), self._particles
         self._evaluate(delta, self._numbers(theta))
         *displacement, weight = (each.copy() for each in program.values)
         weight += 1 - program.slab.mean(weight)
@@ -85,28 +77,15 @@ class LagrangianModel(Model):
 
     def missing_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         program, assignment = self._missing_particles
-        program(self._numbers(theta), delta=delta)
+        program(self._numbers(self._begin(theta)), delta=delta)
         displacement, weights = program.values[:3], program.values[3:]
         rows = [assignment(displacement, each - program.slab.mean(each)) for each in weights]
         return np.array(rows, self.data.dtype).reshape(len(rows), len(self.data.multiplicity))
 
-    @classmethod
-    def estimate_cost(
-        cls,
-        kept: Operators,
-        *,
-        box: float,
-        cutoff: float,
-        data_cutoff: float,
-        missing: Operators | None = None,
-        redshift_space: bool = False,
-        epsilon: float = 0.25,
-        refinement: int = 1,
-        ranks: int = 1,
-    ) -> Cost:
-        settings = box, (cutoff, data_cutoff), redshift_space, epsilon, refinement
-        own, other = (each.cost(ranks) for each in _layouts(kept, missing or {}, *settings))
-        return own.beside(other, ranks) if missing else own
+    @staticmethod
+    def _cost(design: Design, ranks: int) -> Cost:
+        own, other = (grid_cost(*layout, ranks=ranks) for layout in _layouts(design))
+        return own.beside(other, ranks) if design.missing else own
 
     @cached_property
     def _missing_particles(self) -> tuple[GridProgram, Assignment]:
@@ -114,7 +93,7 @@ class LagrangianModel(Model):
 
     def _numbers(self, theta: np.ndarray) -> np.ndarray:
         """Those of the displacement, that of δ in the weight, and the kept operators'."""
-        alpha, b1, *biases = self._checked(theta)
+        alpha, b1, *biases = theta
         f = biases.pop(0) if self.redshift_space else 0
         return np.array([alpha, alpha**2, alpha + f, alpha * (alpha + 2 * f), b1 - alpha, *biases])
 
@@ -133,9 +112,6 @@ class _Layout(NamedTuple):
     size: int
     width: int
 
-    def cost(self, ranks: int) -> Cost:
-        return grid_cost(*self, ranks=ranks)
-
     def built(self, linear: Lattice, data: Lattice) -> tuple[GridProgram, Assignment]:
         from fieldshift.lattice.assignment import Assignment
         from fieldshift.lattice.gridded import GridProgram
@@ -145,17 +121,9 @@ class _Layout(NamedTuple):
         return GridProgram(slab, self.expressions), Assignment(data, slab, self.width)
 
 
-def _layouts(
-    kept: Operators,
-    missing: Operators,
-    box: float,
-    cutoffs: tuple[float, float],
-    redshift_space: bool,
-    epsilon: float,
-    refinement: int,
-) -> tuple[_Layout, _Layout]:
+def _layouts(design: Design) -> tuple[_Layout, _Layout]:
     """The particles of F, and those that carry the missing operators."""
-    cutoff, data_cutoff = cutoffs
+    kept, missing, box, cutoff, data_cutoff, redshift_space, epsilon, refinement = design
     # Particles a side for each mode along an axis, fitted to keep F within 2e-3 of the integral.
     roughness = epsilon**0.5 * (data_cutoff / cutoff) ** 1.5
     accurate = 2.95 + 2.5 * roughness * epsilon**0.5 if redshift_space else 2.6 + 1.55 * roughness

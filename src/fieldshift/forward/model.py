@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,23 @@ from fieldshift.lattice import Cost, Lattice, Resampling
 from fieldshift.lattice.program import multiplier
 from fieldshift.operators import Expression
 
-__all__ = ["VJP", "Model", "Operators", "linear_filters"]
+__all__ = ["VJP", "Design", "Model", "Operators", "linear_filters"]
 
 Operators = Mapping[str, Expression]
 VJP = Callable[[np.ndarray], np.ndarray]
+
+
+class Design(NamedTuple):
+    """All that decides a model's grids, with nothing allocated. ``Model`` describes the entries."""
+
+    kept: Operators
+    missing: Operators
+    box: float
+    cutoff: float
+    data_cutoff: float
+    redshift_space: bool
+    epsilon: float
+    refinement: int
 
 
 class Model(ABC):
@@ -53,15 +67,19 @@ class Model(ABC):
             raise InputError("the two lattices must have the same box, precision and ranks")
         if data.cutoff > linear.cutoff:
             raise InputError("the data's cutoff must not be above the linear field's")
+        if not (0 <= epsilon < np.inf and refinement >= 1):
+            raise InputError("epsilon must be finite and not negative, and refinement at least 1")
         own = ("alpha", "b1", "f") if redshift_space else ("alpha", "b1")
         if taken := [name for name in kept if name in own]:
             raise InputError(f"'{taken[0]}' is a parameter, so no operator can have that name")
         self.linear, self.data, self.kept, self.missing = linear, data, kept, missing or {}
         self.redshift_space, self.epsilon, self.refinement = redshift_space, epsilon, refinement
+        self._calls = 0
         self.parameters = (*own, *kept)
         self.powers = np.array([0, 1, 1][: len(own)] + [each.order for each in kept.values()])
         self.restrict, self.extend = Resampling(linear, data), Resampling(data, linear)
-        self._prepare()
+        settings = data.box, linear.cutoff, data.cutoff, redshift_space, epsilon, refinement
+        self._prepare(Design(kept, self.missing, *settings))
 
     def scaled(self, values: Mapping[str, float]) -> np.ndarray:
         """θ from physical values by name. α and b1 default to 1, and the others to 0."""
@@ -76,13 +94,21 @@ class Model(ABC):
         """The modes of F, from those of δ."""
         return self.value_and_vjp(delta, theta)[0]
 
-    @abstractmethod
     def value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]:
         """F, and its vector-Jacobian product, which holds until the model is next used.
 
         That takes modes v of the data to the gradient g of v·F in δ, so that for any small
         change ``data.gram(v, dF) == linear.gram(g, dδ)``.
         """
+        value, vjp = self._value_and_vjp(self.linear.checked(delta), self._begin(theta))
+        call = self._calls
+
+        def while_it_holds(left: np.ndarray) -> np.ndarray:
+            if call != self._calls:
+                raise RuntimeError("The model has been used again since this value was computed.")
+            return vjp(self.data.checked(left))
+
+        return value, while_it_holds
 
     @abstractmethod
     def parameter_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
@@ -93,7 +119,6 @@ class Model(ABC):
         """∂F/∂(α^m·b_O), one row for each missing operator."""
 
     @classmethod
-    @abstractmethod
     def estimate_cost(
         cls,
         kept: Operators,
@@ -114,12 +139,22 @@ class Model(ABC):
         Raises:
             InputError: If the model cannot be built, or not on so many ranks.
         """
+        settings = box, cutoff, data_cutoff, redshift_space, epsilon, refinement
+        return cls._cost(Design(kept, missing or {}, *settings), ranks)
+
+    @staticmethod
+    @abstractmethod
+    def _cost(design: Design, ranks: int) -> Cost: ...
 
     @abstractmethod
-    def _prepare(self) -> None:
-        """Set up from the attributes."""
+    def _prepare(self, design: Design) -> None: ...
 
-    def _checked(self, theta: np.ndarray) -> np.ndarray:
+    @abstractmethod
+    def _value_and_vjp(self, delta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, VJP]: ...
+
+    def _begin(self, theta: np.ndarray) -> np.ndarray:
+        """θ, checked, at the start of a call that may overwrite the fields of the last."""
+        self._calls += 1
         theta = np.asarray(theta, float)
         if theta.shape != self.powers.shape or not np.isfinite(theta).all():
             raise InputError(f"θ must be finite numbers for {', '.join(self.parameters)}")

@@ -8,23 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from fieldshift.lattice._simd.fourier import ROW, place_of
 from fieldshift.lattice._simd.lanes import (
     WIDE,
     Array,
     call,
     inlined,
-    load_parts,
     load_wide,
     prefetch,
     store,
-    store_parts,
     wide,
 )
+from fieldshift.lattice._simd.shuffles import load_parts, store_parts
 from fieldshift.lattice.caches import kernel
 
 __all__ = ["chunk_from_planes", "chunk_to_planes"]
-
-ROW = 2 * WIDE
 
 
 @kernel
@@ -53,7 +51,7 @@ def chunk_to_planes(
         squares = _squares(columns, across)
         for kx in range(-extent, extent + 1):
             real, imaginary = load_parts(parts, (kx + extent) * ROW)
-            weight, at = _weight(factors, kx, squares, inverse), _place(kx, modes)
+            weight, at = _weight(factors, kx, squares, inverse), place_of(kx, modes)
             store(modes, at, real * weight)
             store(modes, at + WIDE, imaginary * weight)
         call(transform, modes, points)
@@ -84,7 +82,7 @@ def chunk_from_planes(
         call(transform, modes, points)
         squares = _squares(columns, across)
         for kx in range(-extent, extent + 1):
-            weight, at = _weight(factors, kx, squares, inverse), _place(kx, modes)
+            weight, at = _weight(factors, kx, squares, inverse), place_of(kx, modes)
             real, imaginary = load_wide(modes, at) * weight, load_wide(modes, at + WIDE) * weight
             store_parts(parts, (kx + extent) * ROW, real, imaginary)
         for lane, (ky, kz, half, first) in enumerate(columns):
@@ -110,11 +108,6 @@ def _weight(factors: Array, kx: int, squares: Any, inverse: int) -> Any:
     for _ in range(inverse):
         weight = weight / (squares[0] + wide(factors, kx * kx) if kx else squares[1])
     return weight
-
-
-@inlined
-def _place(k: int, modes: Array) -> int:
-    return k * ROW + (len(modes) if k < 0 else 0)
 
 
 @inlined

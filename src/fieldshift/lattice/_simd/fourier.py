@@ -13,16 +13,25 @@ import numpy as np
 from llvmlite import ir
 from numba.core.cgutils import for_range
 
-from fieldshift.lattice._simd.lanes import WIDE, splat
+from fieldshift.lattice._simd.lanes import WIDE, inlined, splat
 from fieldshift.lattice._simd.machine_code import address_of
 from fieldshift.lattice.grid import two_factors
 
-__all__ = ["lane_transform"]
+__all__ = ["ROW", "lane_transform", "place_of"]
 
 Value = tuple[Any, Any] | None
 """The real and imaginary parts in the code being written, or None for a known zero."""
 
 INDEX = ir.IntType(64)
+
+ROW = 2 * WIDE
+"""The real numbers of one mode or point."""
+
+
+@inlined
+def place_of(k: int, modes: np.ndarray) -> int:
+    """Where a mode starts in the flat array. The negative ones are at its end."""
+    return k * ROW + (len(modes) if k < 0 else 0)
 
 
 def lane_transform(length: int, extent: int, dtype: np.dtype, *, forward: bool) -> int:

@@ -1,7 +1,8 @@
 """Short vectors for Numba kernels, which LLVM maps to the SIMD registers of any machine.
 
-Numba does not vectorize a transposition by itself. These types let the kernels say it. Arrays are
-real and indexed as if flat, with no check of bounds; complex numbers are adjacent pairs.
+Numba does not vectorize across rows by itself. These types let the kernels say it. Arrays are
+real and indexed as if flat, with no check of bounds. A tile has 2 × TILE lanes, and a wide
+vector WIDE.
 """
 
 import operator
@@ -22,22 +23,19 @@ __all__ = [
     "TILE",
     "WIDE",
     "Array",
+    "Lanes",
+    "address",
     "broadcast",
     "call",
-    "halves",
     "inlined",
     "intrinsic",
-    "joined",
     "lane",
     "load",
-    "load_parts",
     "load_wide",
+    "mask",
     "prefetch",
     "splat",
     "store",
-    "store_parts",
-    "sums",
-    "transpose",
     "wide",
 ]
 
@@ -69,7 +67,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, kind: ir.Type) -> Any:
+def address(context: Any, builder: Any, signature: Any, args: Any, kind: ir.Type) -> Any:
     """Of ``array.flat[index]``, where those are the first two arguments."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     return builder.bitcast(builder.gep(array.data, [args[1]]), kind.as_pointer())
@@ -82,7 +80,7 @@ def _makers(count: int) -> tuple[Any, Any]:
     def load(_: Any, array: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             kind = context.get_value_type(signature.return_type)
-            return builder.load(_address(context, builder, signature, args, kind), align=4)
+            return builder.load(address(context, builder, signature, args, kind), align=4)
 
         return Lanes(array.dtype, count)(array, types.intp), emit
 
@@ -104,7 +102,7 @@ load_wide, wide = _makers(WIDE)
 @intrinsic
 def store(_: Any, array: Any, index: Any, tile: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args, args[2].type), align=4)
+        builder.store(args[2], address(context, builder, signature, args, args[2].type), align=4)
 
     return types.none(array, types.intp, tile), emit
 
@@ -115,22 +113,22 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer, flag = cgutils.voidptr_t, cgutils.int32_t
-        address = _address(context, builder, signature, args, cgutils.int8_t)
+        place = address(context, builder, signature, args, cgutils.int8_t)
         kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, flag(0), flag(3), flag(1)])  # read, keep, data
+        builder.call(function, [place, flag(0), flag(3), flag(1)])  # read, keep, data
 
     return types.none(array, types.intp), emit
 
 
-def _mask(places: Sequence[int]) -> Any:
+def mask(places: Sequence[int]) -> Any:
     return ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))
 
 
 def splat(builder: Any, number: Any, vector: ir.VectorType) -> Any:
     """Emit a vector with this number in every lane."""
     first = builder.insert_element(vector(None), number, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, _mask([0] * vector.count))
+    return builder.shuffle_vector(first, first, mask([0] * vector.count))
 
 
 @intrinsic
@@ -162,92 +160,8 @@ _define_arithmetic(operator.mul, "fmul")
 _define_arithmetic(operator.truediv, "fdiv")
 
 
-def _shuffler(*places: int) -> Any:
-    """Picks real numbers from two tiles laid end to end."""
-
-    @intrinsic
-    def shuffle(_: Any, first: Any, second: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.shuffle_vector(*args, _mask(places))
-
-        return Lanes(first.dtype, len(places))(first, second), emit
-
-    return shuffle
-
-
-_real_parts = _shuffler(*range(0, 2 * WIDE, 2))
-_imaginary_parts = _shuffler(*range(1, 2 * WIDE, 2))
-_interleaved_first = _shuffler(*(n // 2 + n % 2 * WIDE for n in range(WIDE)))
-_interleaved_last = _shuffler(*(n // 2 + n % 2 * WIDE for n in range(WIDE, 2 * WIDE)))
-_backs = _shuffler(4, 5, 6, 7, 12, 13, 14, 15)
-joined = _shuffler(*range(4 * TILE))
-_first_half = _shuffler(*range(2 * TILE))
-_second_half = _shuffler(*range(2 * TILE, 4 * TILE))
-_left_parts = _shuffler(0, 2, 8, 10, 4, 6, 12, 14)
-_right_parts = _shuffler(1, 3, 9, 11, 5, 7, 13, 15)
-
-
-@inlined
-def halves(pair: Any) -> Any:
-    """The two tiles that were ``joined``."""
-    return _first_half(pair, pair), _second_half(pair, pair)
-
-
-@inlined
-def _pair_sums(first: Any, second: Any) -> Any:
-    return _left_parts(first, second) + _right_parts(first, second)
-
-
-@inlined
-def sums(a: Any, b: Any, c: Any, d: Any) -> Any:
-    """A tile that starts with the sum over the lanes of each of these."""
-    parts = _pair_sums(_pair_sums(a, b), _pair_sums(c, d))
-    return parts + _backs(parts, parts)
-
-
-@inlined
-def load_parts(array: Array, index: int) -> Any:
-    """The real and the imaginary parts of WIDE complex numbers."""
-    first, second = load_wide(array, index), load_wide(array, index + WIDE)
-    return _real_parts(first, second), _imaginary_parts(first, second)
-
-
-@inlined
-def store_parts(array: Array, index: int, real: Any, imaginary: Any) -> None:
-    """The reverse of ``load_parts``."""
-    store(array, index, _interleaved_first(real, imaginary))
-    store(array, index + WIDE, _interleaved_last(real, imaginary))
-
-
 @intrinsic
-def transpose(_: Any, source: Any, start: Any, down: Any, target: Any, to: Any, across: Any) -> Any:
-    """Copy a square of WIDE² numbers, whose rows are ``down`` apart, to rows ``across`` apart."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = context.get_value_type(Lanes(source.dtype, WIDE))
-
-        def row(arguments: Any, number: int) -> Any:
-            array, first, stride = arguments
-            index = builder.add(first, builder.mul(stride, stride.type(number)))
-            return _address(context, builder, signature, (array, index), kind)
-
-        rows = [builder.load(row(args[:3], n), align=4) for n in range(WIDE)]
-        for bit in (1 << n for n in range(WIDE.bit_length() - 1)):
-            # Swap this bit between the number of the row and that of the lane.
-            low = [n + (WIDE - bit if n & bit else 0) for n in range(WIDE)]
-            masks = _mask(low), _mask([n + bit for n in low])
-            rows = [
-                builder.shuffle_vector(rows[n & ~bit], rows[n | bit], masks[bool(n & bit)])
-                for n in range(WIDE)
-            ]
-        for n, values in enumerate(rows):
-            builder.store(values, row(args[3:], n), align=4)
-
-    return types.none(*(source, types.intp, types.intp) * 2), emit
-
-
-@intrinsic
-def call(_: Any, address: Any, array: Any, other: Any) -> Any:
+def call(_: Any, function: Any, array: Any, other: Any) -> Any:
     """Call the machine code at this address with pointers to two arrays of one type."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:

@@ -14,14 +14,12 @@ from fieldshift.lattice._simd.lanes import (
     TILE,
     Array,
     broadcast,
-    halves,
     inlined,
-    joined,
     lane,
     load,
     store,
-    sums,
 )
+from fieldshift.lattice._simd.shuffles import halves, joined, sums
 from fieldshift.lattice.caches import kernel
 
 __all__ = ["WIDEST", "gather", "spread"]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fieldshift.lattice._simd.fourier import place_of
 from fieldshift.lattice._simd.lanes import (
     WIDE,
     Array,
@@ -63,7 +64,7 @@ def _pair_rows(sheets: Array, block: int, link: Any, factors: Array, pairs: Arra
         a, b = load_wide(sheets, at), load_wide(sheets, at + WIDE)
         c, d = load_wide(sheets, at + 2 * WIDE), load_wide(sheets, at + 3 * WIDE)
         a, b, c, d = _filtered(a, b, c, d, factors, kz, link)
-        up, back = _places(pairs, kz)
+        up, back = place_of(kz, pairs), place_of(-kz, pairs)
         store(pairs, back, a + d)
         store(pairs, back + WIDE, c - b)
         store(pairs, up, a - d)
@@ -74,7 +75,8 @@ def _pair_rows(sheets: Array, block: int, link: Any, factors: Array, pairs: Arra
 def _split_rows(pairs: Array, block: int, link: Any, factors: Array, sheets: Array) -> None:
     """Twice the spectra of u and v, filtered, and added to the sheet unless this is the first."""
     for kz in range(link.extent + 1):
-        at, (up, back) = _fetch(sheets, link, block, kz), _places(pairs, kz)
+        at = _fetch(sheets, link, block, kz)
+        up, back = place_of(kz, pairs), place_of(-kz, pairs)
         p, q = load_wide(pairs, up), load_wide(pairs, up + WIDE)
         r, s = load_wide(pairs, back), load_wide(pairs, back + WIDE)
         vectors = _filtered(p + r, q - s, q + s, r - p, factors, kz, link)
@@ -90,12 +92,6 @@ def _fetch(sheets: Array, link: Any, block: int, kz: int) -> int:
     for n in range(4):
         prefetch(sheets, at + AHEAD * 2 * BLOCK + n * WIDE)
     return at
-
-
-@inlined
-def _places(pairs: Array, kz: int) -> tuple[int, int]:
-    """Of kz and of −kz."""
-    return kz * BLOCK, len(pairs) - kz * BLOCK if kz else 0
 
 
 @inlined

@@ -5,6 +5,7 @@
 imaginary part, WIDE). It starts at ``starts``, and its filter is its row of ``factors``.
 """
 
+from fieldshift.lattice._simd.fourier import ROW, place_of
 from fieldshift.lattice._simd.lanes import (
     TILE,
     WIDE,
@@ -12,19 +13,15 @@ from fieldshift.lattice._simd.lanes import (
     call,
     inlined,
     load,
-    load_parts,
     load_wide,
     prefetch,
     store,
-    store_parts,
-    transpose,
     wide,
 )
+from fieldshift.lattice._simd.shuffles import load_parts, store_parts, transpose
 from fieldshift.lattice.caches import kernel
 
 __all__ = ["line_from_sheets", "line_to_sheets"]
-
-ROW = 2 * WIDE
 
 
 @kernel
@@ -47,7 +44,7 @@ def line_to_sheets(
         for sheet, start in enumerate(starts):
             for n in range(width):
                 real, imaginary = load_parts(spread, (vector * width + n) * ROW)
-                factor, at = wide(factors, factors[sheet, n]), _place(n - width // 2, modes)
+                factor, at = wide(factors, factors[sheet, n]), place_of(n - width // 2, modes)
                 store(modes, at, real * factor)
                 store(modes, at + WIDE, imaginary * factor)
             call(transform, modes, points)
@@ -77,7 +74,7 @@ def line_from_sheets(
                 transpose(sheets, start + at, 2 * ROW, points, to, ROW)
             call(transform, modes, points)
             for n in range(width):
-                factor, at = wide(factors, factors[sheet, n]), _place(n - width // 2, modes)
+                factor, at = wide(factors, factors[sheet, n]), place_of(n - width // 2, modes)
                 real, imaginary = (
                     load_wide(modes, at) * factor,
                     load_wide(modes, at + WIDE) * factor,
@@ -96,11 +93,6 @@ def _squares(number: int, vector: int, vectors: int) -> tuple[int, int]:
     y, part = divmod(number, 2)
     block = (y // 2 * vectors + vector) * WIDE * 2 * ROW
     return y * WIDE * ROW + part * WIDE, block + y % 2 * ROW + part * WIDE
-
-
-@inlined
-def _place(k: int, modes: Array) -> int:
-    return k * ROW + (len(modes) if k < 0 else 0)
 
 
 @inlined
