@@ -132,8 +132,8 @@ def derivatives():
 
 def refits():
     """Model calls for one best fit, beside SciPy's by default and with σ as its scales."""
-    sys.path.insert(0, str(ROOT / "tests"))
-    from dali.cases import BAO_PARAMETERS, Desi, Shear
+    sys.path.insert(0, str(ROOT / "tests" / "dali"))
+    from cases import BAO_PARAMETERS, Desi, Shear
 
     print("case               shift  ours  SciPy  scaled  largest difference  our error  (in σ)")
     if (folder := ROOT.parent / "shared" / "data").is_dir():
