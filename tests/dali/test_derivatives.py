@@ -258,3 +258,13 @@ def test_weak_data_on_a_model_that_bends_within_sigma(seeds):
         slopes = model(1e-20j * np.eye(size)).imag / 1e-20 / error
         expected = np.sqrt(np.diag(np.linalg.inv(slopes @ slopes.T)))
         np.testing.assert_allclose(forecast.sigma, expected, rtol=0.01, err_msg=str(seed))
+
+
+@pytest.mark.parametrize("edge", [0, 1e-6, 0.02, 0.3])
+def test_a_constraint_close_to_the_fiducial_point(edge):
+    model, arguments = smooth_model(2, 10), (named([0, 0]), np.full(10, 0.1))
+    counted = Recorded(model)
+    forecast = Forecast(counted, *arguments, constraints=[f"p0 + p1 <= {edge}"])
+    np.testing.assert_allclose(forecast.sigma, Forecast(model, *arguments).sigma, rtol=1e-4)
+    assert forecast.expansion_holds
+    assert edge < 0.01 or np.sum(counted.points, axis=1).max() <= edge

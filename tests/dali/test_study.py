@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
+from fieldshift.campaign.config import load_study
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
 from fieldshift.report.build import render_section
@@ -176,3 +177,12 @@ def test_a_posterior_with_no_end_gives_its_best_fit_and_a_note():
     assert row.shift == pytest.approx(np.arctanh(0.1), abs=1e-6)
     assert "no samples" in row.note and "no end" in row.note
     assert not list(Path("results").glob("samples/*"))
+
+
+def test_the_plan_for_a_slow_model_counts_only_what_is_asked_for():
+    slow = STUDY | FREE | {"samples": None, "resources": {"seconds_per_call": 1}}
+    counts = [
+        sum(job.seconds for job in load_study(slow | {"estimators": [name]}).jobs())
+        for name in ("map", "mean")
+    ]
+    assert counts[0] < 150 and counts[1] > 10_000

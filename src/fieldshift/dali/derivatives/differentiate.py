@@ -78,7 +78,7 @@ def differentiate(model: Model, space: ParameterSpace, whiten: Whitening) -> Der
             break
         miss = unexplained_miss(
             expansion,
-            lambda offsets: space.with_priors(whiten(axes.changes(offsets)), offsets),
+            lambda offsets: space.with_priors(whiten(axes.explore(offsets)), offsets),
             space.padded(whiten(found.noise)),
             (axes.lower, axes.upper),
         )
@@ -97,11 +97,12 @@ def differentiate(model: Model, space: ParameterSpace, whiten: Whitening) -> Der
 
 
 def _turned(axes: Axes, stretch: float) -> Stencil | None:
-    """Along the principal axes of the Fisher ellipsoid, unless a bound leaves no room for that."""
+    """Along the principal axes of the Fisher ellipsoid, if bounds and constraints leave room."""
     basis = principal_axes(axes.root)
     room = (np.minimum(axes.upper, -axes.lower) / (np.abs(basis) + 1e-300)).min(axis=1) / 3
     step = stretch * max(0.4, 2 * axes.each("noise").max() ** (1 / 3))
-    return Stencil.turned(np.minimum(step, room)[:, None] * basis) if room.min() > 0.1 else None
+    stencil = Stencil.turned(np.minimum(step, room)[:, None] * basis)
+    return stencil if room.min() > 0.1 and axes.space.allows(stencil.offsets).all() else None
 
 
 def _differences(stencil: Stencil, axes: Axes) -> Derivatives:

@@ -103,6 +103,14 @@ class Axes:
         changes -= self.prediction
         return changes
 
+    def explore(self, offsets: np.ndarray) -> np.ndarray:
+        """``changes`` with no call beyond a constraint, unless the fiducial point is on it."""
+        clear = self.space.excess(np.zeros((1, self.space.size)))[0] < 0
+        allowed = (self.space.excess(offsets)[:, clear] <= 0).all(axis=1)
+        changes = np.full((len(offsets), len(self.prediction)), np.nan)
+        changes[allowed] = self.changes(offsets[allowed])
+        return changes
+
     def learn(self, offsets: np.ndarray, changes: np.ndarray) -> None:
         """Take in those of the points that lie on an axis."""
         for row in np.flatnonzero(np.count_nonzero(offsets, axis=1) == 1):
@@ -143,7 +151,7 @@ class Axes:
             self._lines[axis].append(lengths[axis])
             nodes *= 0.93 ** len(self._lines[axis])
             offsets.append(np.outer(nodes, np.eye(self.space.size)[axis]))
-        self.learn(points := np.vstack(offsets), self.changes(points))
+        self.learn(points := np.vstack(offsets), self.explore(points))
         if (few := np.array([len(known) < 4 for known in self._known])).any():
             if not self._room[few].all() or max(map(len, self._lines)) > 5:
                 raise self.undefined()
@@ -163,7 +171,7 @@ class Axes:
         sizes: list[dict[float, float]] = [{} for _ in space.names]
         searching = list(range(space.size))
         while searching:
-            changes = self.changes(np.diag(side * lengths)[searching])
+            changes = self.explore(np.diag(side * lengths)[searching])
             with np.errstate(over="ignore", invalid="ignore"):
                 norms = np.nan_to_num(np.linalg.norm(self.whiten(changes), axis=1), nan=np.inf)
             for axis, change, norm in zip(searching, changes, norms, strict=True):
