@@ -180,6 +180,8 @@ def test_every_form_of_file_gives_the_same_array(folder):
         ({"initial_field": "field.npy"}, "field.npy: its power below 0.12 h/Mpc is"),
         ({"priors": {"delta3": 1}}, "priors: unknown parameter"),
         ({"kept": ["delta2", "delta2"]}, "listed twice"),
+        ({"kept": ["k2_noise"]}, "noise is white"),
+        ({"growth_rate": True}, "needs `cosmology`"),
         ({"weights": "objects.npy"}, "for a `catalogue`"),
         (CATALOGUE | {"velocities": "objects.npy"}, "`conformal_hubble` go together"),
         (CATALOGUE | {"weights": "objects.npy"}, "but weights of the shape"),

@@ -10,6 +10,7 @@ from pydantic import (
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
+    StrictBool,
     model_validator,
 )
 
@@ -54,7 +55,7 @@ class FitSettings(FieldSettings):
     noise: PositiveFloat | None = None
     cutoff_ratio: Annotated[float, Field(ge=1, le=3)] = 1.2
     model: Literal["lagrangian", "eulerian"] = "lagrangian"
-    growth_rate: Annotated[float, Field(ge=0, le=2, strict=True)] | None = None
+    growth_rate: StrictBool | Annotated[float, Field(ge=0, le=2)] = False
     kept: Annotated[list[str], AsList, Field(max_length=100)]
     coefficients: dict[str, float] = Field(default_factory=dict)
     priors: dict[str, NonNegativeFloat] = Field(default_factory=dict)
@@ -72,7 +73,9 @@ class FitSettings(FieldSettings):
                 "`velocities` and `conformal_hubble` go together. That is aH in the velocities' "
                 "unit per Mpc/h: for km/s, 100 E(z)/(1 + z)"
             )
-        if self.velocities and self.growth_rate is None:
+        if self.growth_rate is True and (self.cosmology is None or self.growth != 1):
+            raise ValueError("`growth_rate: true` needs `cosmology` and no `growth`; or give f")
+        if self.velocities and self.growth_rate is False:
             raise ValueError("`velocities` lead to redshift space, so give `growth_rate` too")
         if self.initial_field is None:
             raise ValueError(
@@ -99,10 +102,9 @@ class FitSettings(FieldSettings):
 
     @cached_property
     def operators(self) -> dict[str, Expression]:
-        kept = self.survey.operators[0]
-        if others := [name for name in self.kept if name not in kept]:
-            raise InputError(f"kept: a fit's noise is white, so it cannot have '{others[0]}'")
-        return kept
+        for name in self.survey.operators.kept_noise:
+            raise InputError(f"kept: a fit's noise is white, so it cannot have '{name}'")
+        return self.survey.operators.kept
 
     @cached_property
     def centres(self) -> dict[str, float]:

@@ -97,7 +97,7 @@ class FitStudy(FitSettings):
     def _fit_job(self, cutoff: float, reading: Job) -> Job:
         linear_cutoff = self.cutoff_ratio * cutoff
         options: dict[str, Any] = {
-            "redshift_space": self.growth_rate is not None,
+            "redshift_space": self.survey.rate is not None,
             "epsilon": self.spectrum.variance(linear_cutoff),
         }
         own, finer = (
