@@ -28,9 +28,8 @@ class DaliStudy(DaliProblem):
 
     def notes(self) -> list[str]:
         size = self.space.size
-        calls = (
-            "the model's own" if self.derivatives else f"at most {call_limit(size):,} model calls"
-        )
+        calls = f"at most {call_limit(size):,} model calls, unless their check fails"
+        calls = "the model's own" if self.derivatives else calls
         notes = [f"{size} free parameters, {len(self.matrix)} data points. Derivatives: {calls}."]
         for names, _ in self.space_inputs["priors"]:
             used = ", ".join(name for name in names if name in self.parameters)
