@@ -134,10 +134,11 @@ def _layouts(design: Design) -> tuple[_Layout, _Layout]:
         wavenumber = (
             max(accurate * cutoff, order * cutoff + data_cutoff) + (refinement - 1) * cutoff
         )
+        size, extent = int(wavenumber * box / (2 * pi)) + 1, int(data_cutoff * box / (2 * pi))
         # On a mesh that is finer against the data, a narrower kernel is as good.
-        width = 8 if refinement > 1 else 5 if wavenumber >= 3.6 * data_cutoff else 6
+        width = 8 if refinement > 1 else 5 if size >= 3.7 * extent else 6
         expressions = [*_displacement(redshift_space), *map(with_product_rule, weights)]
-        return _Layout(expressions, int(wavenumber * box / (2 * pi)) + 1, width)
+        return _Layout(expressions, size, width)
 
     nonlinear = [each if each.order > 1 else Expression() for each in kept.values()]
     weight = weighted_sum([delta, *nonlinear], first=FIRST_BIAS)
