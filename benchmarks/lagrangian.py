@@ -88,7 +88,7 @@ def compare(box, cutoff, rounds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--box", type=float, nargs="+", default=[600, 1000, 2000])
+    parser.add_argument("--box", type=float, nargs="+", default=[600, 1000, 2000, 770, 1450])
     parser.add_argument("--cutoff", type=float, default=0.1)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--calls", type=int, help=argparse.SUPPRESS)

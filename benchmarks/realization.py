@@ -1,15 +1,19 @@
 """Time lattice realizations of the nine standard operators. Prints one line of JSON.
 
 mpiexec -n 2 python benchmarks/realization.py --box 2000 [--jacobian] [--split]
+python benchmarks/realization.py --released CHECKOUT     (a table, against version 0.1 there)
 """
 
 import argparse
 import json
 import resource
+import subprocess
+import sys
 import time
 from collections import Counter
+from pathlib import Path
 
-from mpi4py import MPI
+import harness
 
 from fieldshift.inference import PowerSpectrum
 from fieldshift.inference.ensemble import LatticeTerms
@@ -24,8 +28,45 @@ parser.add_argument("--draws", type=int, default=2)
 parser.add_argument("--precision", default="single")
 parser.add_argument("--jacobian", action="store_true")
 parser.add_argument("--split", action="store_true", help="also say where the time goes")
+parser.add_argument("--released", type=Path)
+parser.add_argument("--rounds", type=int, default=2)
 args = parser.parse_args()
-comm = MPI.COMM_WORLD
+
+# The engine was tuned on the first five. The last two were picked afterwards.
+BOXES = (2000, 0.2), (1000, 0.2), (1700, 0.13), (830, 0.33), (2450, 0.17), (1300, 0.1), (1500, 0.22)
+
+
+def compare(box, cutoff):
+    command = [sys.executable, __file__, "--box", str(box), "--cutoff", str(cutoff), "--draws", "3"]
+    environments = (
+        harness.ONE_THREAD | {"PYTHONPATH": str(args.released / "src")},
+        harness.ONE_THREAD,
+    )
+    runs = [
+        [
+            harness.result(subprocess.Popen(command, stdout=subprocess.PIPE, env=e))
+            for e in environments
+        ]
+        for _ in range(args.rounds)
+    ]
+    old, new = (min(each, key=lambda run: run["seconds"]) for each in zip(*runs, strict=True))
+    cells = [f"{run['seconds']:.3g} s, {run['grid']}, {run['peak_mib']} MiB" for run in (old, new)]
+    print(
+        f"| {box}, {cutoff} | {' | '.join(cells)} | {old['seconds'] / new['seconds']:.2f} |",
+        flush=True,
+    )
+
+
+if args.released:
+    print("| L, Λ | Release | Now | Speed-up |\n|---|---|---|---|")
+    for case in BOXES:
+        compare(*case)
+    sys.exit()
+
+from mpi4py.MPI import COMM_WORLD as comm  # noqa: E402
+
+# One rank's own time is not spoiled by other processes.
+clock = time.process_time if comm.size == 1 else time.perf_counter
 
 
 def nine_operators():
@@ -42,9 +83,9 @@ def best_seconds(terms):
     seconds = []
     for number in range(args.draws):
         comm.Barrier()
-        start = time.perf_counter()
+        start = clock()
         terms.draw(1, number)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return min(seconds)
 
 

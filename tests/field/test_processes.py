@@ -14,6 +14,7 @@ import fieldshift
 from fieldshift.errors import InputError
 from fieldshift.forward import MODELS
 from fieldshift.lattice import Lattice, estimate_cost
+from fieldshift.lattice.caches import FEATURES
 from fieldshift.operators import THIRD_ORDER, build_operators, delta
 
 JOB = """
@@ -110,9 +111,12 @@ def test_costs_are_estimated_without_loading_compiled_code():
 
 
 @pytest.mark.long
-def test_narrower_vectors_give_the_same():
+@pytest.mark.parametrize(("processor", "features"), [("generic", ""), ("haswell", "+avx2,+fma")])
+def test_narrower_vectors_give_the_same(processor, features):
     """Machines without AVX-512 run other code than those with it."""
-    tests = Path(__file__).parents[1]
-    files = [tests / "field" / "test_lattice.py", tests / "forward" / "test_models.py"]
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    if features and not all(each in FEATURES for each in features.split(",")):
+        pytest.skip("this machine cannot run that code")
+    names = "field/test_fourier.py", "field/test_lattice.py", "forward/test_models.py"
+    files = [Path(__file__).parents[1] / name for name in names]
+    environment = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
     subprocess.run([sys.executable, "-m", "pytest", "-q", *files], env=environment, check=True)

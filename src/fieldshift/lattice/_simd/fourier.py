@@ -1,8 +1,7 @@
 """Compiles an FFT of many rows at once, with one row in each lane of the vectors.
 
 Such an FFT needs no shuffles and is about as fast at any length with small factors. It skips the
-modes that are known to be zero or unwanted, and leaves the points in a shuffled order, which
-products do not mind. Arrays are (length, real or imaginary part, WIDE).
+modes that are known to be zero or unwanted. Arrays are (length, real or imaginary part, WIDE).
 """
 
 from cmath import exp, pi
