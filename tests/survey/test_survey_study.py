@@ -12,10 +12,11 @@ from survey.surveys import make_likelihood
 from fieldshift.campaign.config import load_study
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
-from fieldshift.likelihood import Analysis, simulation_box, tune
+from fieldshift.likelihood import Analysis, Response, simulation_box, tune
 from fieldshift.likelihood.forecast import Forecaster
 from fieldshift.likelihood.goal import Goal
 from fieldshift.likelihood.measurement import Measurement
+from fieldshift.likelihood.posterior import DivergedError
 from fieldshift.report.build import render_section
 from fieldshift.studies.survey import verdicts
 from fieldshift.studies.survey.report import section
@@ -96,16 +97,32 @@ def test_a_large_shift_is_in_the_table_but_in_no_verdict(outcome):
     assert any(name.endswith("survey.pdf") for name in map(str, files))
 
 
-def test_chains_that_fail_are_made_longer_and_then_reported():
+@pytest.mark.parametrize(("step", "converged"), [(2.2, True), (8.0, False)])
+def test_chains_that_diverge_get_shorter_steps_or_are_reported(step, converged):
+    likelihood = make_likelihood(box=250, growth=0.05, noise=14, kept=[])
+    sampler = replace(tune(likelihood), step=step)
+    with pytest.raises(DivergedError):
+        Response(likelihood, sampler)(3, np.eye(3))
+    forecaster = Forecaster(
+        likelihood, Analysis(likelihood.parameters, 8e9, priors={"alpha": 0, "noise": 0}), sampler
+    )
+    forecast = forecaster.finish(forecaster.pilot(), Goal(0.5))
+    assert forecast.converged == converged
+    assert np.isfinite(forecast.sigma).all() == converged
+
+
+def test_chains_that_drift_are_made_longer():
     likelihood = make_likelihood(box=250, kept=[])
-    analysis, sampler = Analysis(likelihood.parameters, 8e9), tune(likelihood)
-    unstable = Forecaster(likelihood, analysis, replace(sampler, step=3.0))
-    pilot = unstable.pilot()
-    assert not unstable.finish(pilot, Goal(0.5), retries=0).converged
-    mended = replace(unstable, sampler=replace(sampler, step=1.0, burn_in=6, steps=6))
-    forecast = mended.finish(pilot, Goal(0.5))
+    sampler = replace(tune(likelihood), burn_in=6, steps=6)
+    forecaster = Forecaster(likelihood, Analysis(likelihood.parameters, 8e9), sampler)
+    pilot = forecaster.pilot()
+    drifting = replace(
+        pilot, one_row=pilot.one_row.mean(axis=(0, 1)) * np.c_[[10, 1]] + 0 * pilot.one_row
+    )
+    assert not forecaster.finish(drifting, Goal(0.5), retries=0).converged
+    forecast = forecaster.finish(drifting, Goal(0.5))
     assert forecast.converged
-    assert forecast.sampler.step < 1
+    assert forecast.sampler.burn_in > 6
 
 
 @pytest.mark.parametrize(("transient", "drifts"), [(0, False), (0.4, True)])

@@ -1,7 +1,6 @@
 """A survey's errors and shifts, from as many mocks as a wanted accuracy needs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import sqrt
@@ -93,12 +92,13 @@ class Forecaster:
         return goal.mocks_needed(measured, self.analysis)
 
     def finish(self, measured: Measurement, goal: Goal, retries: int = RETRIES) -> Forecast:
-        """Add mocks until the goal is met. Start again with longer chains if these fail."""
+        """Add mocks until the goal is met. Start again with longer chains if these drift."""
         analysis = self.analysis
         while ((wanted := self.wanted(measured, goal)) > measured.mocks).any():
             measured = measured.extended(*self.more(measured, wanted))
-        failed = measured.diverged or goal.is_drifting(measured, analysis)
-        if failed and retries and self.sampler.forgets:
+        failed = measured.diverged or not self.sampler.forgets
+        drifts = goal.is_drifting(measured, analysis)
+        if drifts and retries and not failed:
             careful = self._more_careful()
             return careful.finish(careful.pilot(), goal, retries - 1)
         result, variances = measured.result(analysis)
@@ -112,7 +112,7 @@ class Forecaster:
             shift_errors=errors[1:],
             mocks=measured.mocks,
             sampler=self.sampler,
-            converged=self.sampler.forgets and not failed,
+            converged=not (failed or drifts),
             accurate=goal.is_met(measured, analysis),
         )
 
@@ -125,15 +125,24 @@ class Forecaster:
         new = replace(old, step=old.step / sqrt(2), burn_in=3 * old.burn_in, steps=2 * old.steps)
         return replace(self, sampler=new)
 
+    def _one_mock(self, number: int, directions: np.ndarray, retries: int = RETRIES) -> np.ndarray:
+        """A rare mock has a peak too dense for the step, and gets a shorter one of its own."""
+        try:
+            return self.response(number, directions)
+        except DivergedError:
+            if retries:
+                return self._more_careful()._one_mock(number, directions, retries - 1)
+            columns = len(self.likelihood.parameters) + len(self.likelihood.missing)
+            return np.full((2, len(directions), columns), np.nan)
+
     def _measure(self, kind: int, numbers: Sequence[int], directions: np.ndarray) -> np.ndarray:
         likelihood, places = self.likelihood, self.analysis.places
         count = len(likelihood.parameters)
         columns = [*places, *range(count, count + len(likelihood.missing))]
-        rows = np.full((len(numbers), 2, len(directions), len(columns)), np.nan)
+        rows = np.empty((len(numbers), 2, len(directions), len(columns)))
+        directions = directions @ np.eye(count)[places]
         for done, number in enumerate(numbers):
-            mock = MOCKS + 2 * number + kind
-            with suppress(DivergedError):
-                rows[done] = self.response(mock, directions @ np.eye(count)[places])[..., columns]
+            rows[done] = self._one_mock(MOCKS + 2 * number + kind, directions)[..., columns]
             self.progress(done + 1, len(numbers))
         return rows / likelihood.data.volume
 

@@ -11,6 +11,7 @@ from fieldshift.report.content import Plot
 from fieldshift.report.style import COLOURS, GREY, MARKERS, new_figure, plain
 from fieldshift.studies.captions import setup, symbol
 from fieldshift.studies.survey.settings import SurveySettings
+from fieldshift.studies.survey.verdicts import is_sound
 
 __all__ = ["SYMBOLS", "missing_label", "survey_plot"]
 
@@ -20,7 +21,7 @@ SYMBOLS = {"alpha": "σ8", "f_alpha": "fσ8"}
 def missing_label(study: SurveySettings, name: str) -> str:
     """A missing term with its coefficient, such as 0.1 δ³."""
     if name == ALL:
-        return "all of them"
+        return "all missing terms"
     coefficient = study.analysis.missing[name]
     term = symbol(name, study.define)
     return term if coefficient == 1 else f"{coefficient:g} {term}"
@@ -33,7 +34,7 @@ def survey_plot(
     parameter = errors.parameter.iloc[0]
     shown = SYMBOLS.get(parameter, parameter)
     panels = 1 if shifts.empty else 2
-    figure, axes = new_figure(1, panels, size=(4.8 * panels, 3.9), squeeze=False, sharex=True)
+    figure, axes = new_figure(1, panels, size=(5.2 * panels, 3.8), squeeze=False, sharex=True)
     left, right = axes[0, 0], axes[0, -1]
     _curve(left, errors, errors.sigma, errors.error, label="field level", color="black", marker="o")
     tree = "tree-level power spectrum\nand bispectrum"
@@ -47,9 +48,10 @@ def survey_plot(
     if not shifts.empty:
         _draw_shifts(right, study, shifts, safe)
         right.set(ylabel=f"shift of {plain(shown)} / σ")
+        right.legend(title="left out", loc="upper left", bbox_to_anchor=(1, 1))
     for each in axes[0]:
         each.set(xlabel="$k_\\mathrm{max}$ [h/Mpc]")
-        each.legend()
+    left.legend()
     caption = (
         f"The band is a shift of under {study.threshold:g}σ, and a dotted line is a safe cutoff. "
         "Bars are numerical errors, and no verdict rests on an open symbol. "
@@ -86,6 +88,6 @@ def _curve(
     axes: Axes, rows: pd.DataFrame, values: pd.Series, errors: pd.Series, **style: Any
 ) -> None:
     axes.errorbar(rows.cutoff, values, errors, linestyle="-", **style)
-    doubtful = rows.note.fillna("") != ""
+    doubtful = ~is_sound(rows)
     style |= {"label": None, "markerfacecolor": "white", "linestyle": "", "zorder": 3}
     axes.plot(rows.cutoff[doubtful], values[doubtful], **style)

@@ -1,15 +1,16 @@
 """The report's section on a ``survey`` study."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import pandas as pd
 
 from fieldshift.campaign.job import Record
-from fieldshift.likelihood.analysis import ALL
 from fieldshift.report.content import Section, Table
-from fieldshift.studies.captions import measured, setup, with_symbols
+from fieldshift.studies.captions import setup, with_symbols
+from fieldshift.studies.survey.answers import answers, doubts
 from fieldshift.studies.survey.figures import SYMBOLS, missing_label, survey_plot
 from fieldshift.studies.survey.settings import SurveySettings
+from fieldshift.studies.survey.verdicts import is_sound
 
 __all__ = ["section"]
 
@@ -51,10 +52,10 @@ def section(
             tables[name][tables[name].parameter == parameter]
             for name in ("errors", "shifts", "safe_cutoff")
         )
-        result.answers.extend(_answers(study, parameter, errors, shifts, safe))
+        result.answers.extend(answers(study, parameter, errors, shifts, safe))
         result.tables.append(_summary(study, parameter, errors, shifts))
         result.plots.append(survey_plot(study, errors, shifts, safe))
-    result.answers.extend(_doubts(tables["errors"], tables["shifts"]))
+    result.answers.extend(doubts(tables["errors"], tables["shifts"]))
     for name, (title, caption) in TABLES.items():
         if not tables[name].empty:
             result.tables.append(
@@ -63,64 +64,14 @@ def section(
     return result
 
 
-def _answers(
-    study: SurveySettings,
-    parameter: str,
-    errors: pd.DataFrame,
-    shifts: pd.DataFrame,
-    safe: pd.DataFrame,
-) -> Iterator[str]:
-    symbol, sound = SYMBOLS.get(parameter, parameter), errors[_is_sound(errors)]
-    if not sound.empty:
-        row, truth = sound.iloc[-1], {"alpha": 1, "f_alpha": study.rate}.get(parameter)
-        size, tree = (
-            f"{100 * sigma / truth:.3g}%" if truth else f"{sigma:.3g}"
-            for sigma in (row.sigma, row.sigma_tree)
-        )
-        beside = f", against {tree} from the tree-level power spectrum and bispectrum"
-        yield (
-            f"At k_max = {row.cutoff:g} h/Mpc the field gives {symbol} to {size}"
-            f"{beside if pd.notna(row.sigma_tree) else ''}."
-        )
-    for row in safe.itertuples():
-        if row.missing == ALL and len(study.missing) == 1:
-            continue
-        subject = f"Leaving out {missing_label(study, str(row.missing))}"
-        own = shifts[(shifts.missing == row.missing) & _is_sound(shifts)]
-        if pd.notna(row.cutoff):
-            yield (
-                f"{subject} is safe up to k_max = {row.cutoff:.3f} ± {row.error:.3f} h/Mpc, "
-                f"where {symbol} shifts by {study.threshold:g}σ."
-            )
-        elif own.empty:
-            yield f"{subject}: {row.note}."
-        else:
-            last = own.iloc[-1]
-            size = measured(last.shift_over_sigma, last.error / last.sigma, "+")
-            yield f"{subject}: {row.note}. At {last.cutoff:g} h/Mpc, {symbol} shifts by ({size})σ."
-
-
-def _doubts(errors: pd.DataFrame, shifts: pd.DataFrame) -> Iterator[str]:
-    """Why some numbers are in the tables, but in no verdict."""
-    doubtful = errors[~_is_sound(errors)]
-    others = shifts[~_is_sound(shifts) & ~shifts.cutoff.isin(doubtful.cutoff)]
-    for note, rows in pd.concat([doubtful, others]).groupby("note", sort=False):
-        cutoffs = ", ".join(f"{cutoff:g}" for cutoff in rows.cutoff.unique())
-        names = ", ".join(rows.missing.dropna().unique())
-        yield (
-            f"At k_max = {cutoffs} h/Mpc, {note}{f' (for {names})' if names else ''}. The tables "
-            "keep those numbers, but no verdict rests on them."
-        )
-
-
 def _summary(
     study: SurveySettings, parameter: str, errors: pd.DataFrame, shifts: pd.DataFrame
 ) -> Table:
     frame = errors[["cutoff", "sigma", "error", "sigma_tree"]].rename(columns=NAMES)
     for name, rows in shifts.groupby("missing", sort=False):
-        cells = zip(rows.shift_over_sigma, _is_sound(rows), strict=True)
+        cells = zip(rows.shift_over_sigma, is_sound(rows), strict=True)
         frame[missing_label(study, str(name))] = [
-            f"{value:+.2f}" if is_sound else f"({value:+.2f})" for value, is_sound in cells
+            f"{value:+.2f}" if sound else f"({value:+.2f})" for value, sound in cells
         ]
     symbol = SYMBOLS.get(parameter, parameter)
     caption = (
@@ -130,7 +81,3 @@ def _summary(
     )
     title = f"The error on {symbol}, and its shifts"
     return Table(f"summary_{parameter}", title, caption, frame, headline=True, digits=3)
-
-
-def _is_sound(rows: pd.DataFrame) -> pd.Series:
-    return rows.note.fillna("") == ""

@@ -9,7 +9,7 @@ import pandas as pd
 from fieldshift.campaign.job import Record
 from fieldshift.likelihood import Analysis
 
-__all__ = ["LINEAR", "safe_cutoffs", "shift_doubt", "sigma_doubt"]
+__all__ = ["LARGE_SIGMA", "LINEAR", "is_sound", "safe_cutoffs", "shift_doubt", "sigma_doubt"]
 
 LINEAR = 0.2
 """The largest change of α for which R at the truth is taken to hold."""
@@ -36,6 +36,11 @@ def shift_doubt(analysis: Analysis, forecast: Record, place: int) -> str:
     if "alpha" in analysis.fitted and abs(forecast["shifts"][place, 0]) > LINEAR:
         return LARGE_SHIFT
     return "" if forecast["accurate"][1 + place] else INACCURATE
+
+
+def is_sound(rows: pd.DataFrame) -> pd.Series:
+    """Whether a verdict may rest on each row of the errors or the shifts."""
+    return rows.note.fillna("") == ""
 
 
 def safe_cutoffs(shifts: pd.DataFrame, threshold: float) -> pd.DataFrame:
