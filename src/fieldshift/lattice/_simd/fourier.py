@@ -150,7 +150,7 @@ class _Code:
         for k in range(count // 2 + 1):
             cosines, sines = first, None
             for n in range(len(pairs)):
-                turn = exp(2j * pi * (n + 1) * k / count)
+                turn = exp(2j * pi * ((n + 1) * k % count) / count)
                 cosines = self._sum(cosines, self._scaled(even[n], turn.real))
                 sines = self._sum(sines, self._scaled(odd[n], turn.imag))
             sines = self._turned(sines, 1, 4)
