@@ -159,6 +159,7 @@ def test_the_safe_cutoff_is_where_a_power_law_crosses(sign):
     ("significances", "notes", "expected"),
     [
         ([0.1, 0.2, 0.3], ["", "", ""], "safe up to 0.4, the highest"),
+        ([0.1, 0.495, 0.3], ["", "", ""], "safe up to 0.4, the highest cutoff tried, though"),
         ([0.6, 0.2, 0.3], ["", "", ""], "unsafe already at 0.1"),
         ([0.1, 0.9, 3], [verdicts.LARGE_SIGMA, "", ""], "unsafe already at 0.2"),
         ([0.1, 0.9, 3], [verdicts.LARGE_SIGMA] * 3, "no verdict at 0.4"),

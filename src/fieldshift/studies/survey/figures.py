@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
 from fieldshift.likelihood.analysis import ALL
 from fieldshift.report.content import Plot
@@ -42,7 +43,7 @@ def survey_plot(
     left.set(ylabel=f"σ({plain(shown)}){' / σ8' if parameter in SYMBOLS else ''}")
     if errors.sigma.notna().any():
         left.set_yscale("log")
-        left.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        left.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
         left.yaxis.set_major_formatter("{x:g}")
         left.yaxis.set_minor_formatter(NullFormatter())
     if not shifts.empty:
@@ -72,6 +73,9 @@ def _draw_shifts(
     axes.axhspan(-study.threshold, study.threshold, color=GREY, alpha=0.18, linewidth=0)
     if shifts.shift_over_sigma.abs().max() > 8 * study.threshold:
         axes.set_yscale("symlog", linthresh=2 * study.threshold, linscale=1.5)
+        ticks = study.threshold * np.array([1, 2, 6, 20, 60, 200, 2000])
+        axes.yaxis.set_major_locator(FixedLocator([*-ticks, 0, *ticks]))
+        axes.margins(y=0.08)
         axes.yaxis.set_major_formatter("{x:g}")
     crossings = safe.set_index("missing").cutoff
     for number, name in enumerate([*study.missing, ALL] if study.missing[1:] else study.missing):
@@ -79,15 +83,22 @@ def _draw_shifts(
         label, colour = plain(missing_label(study, name)), "black" if name == ALL else colour
         if pd.notna(crossings[name]):
             axes.axvline(crossings[name], color=colour, linestyle=":", linewidth=1.2)
-            label += f", safe to {crossings[name]:.2g}"
-        style = {"label": label, "color": colour, "marker": MARKERS[number % len(MARKERS)]}
+            label += f", safe to {crossings[name]:.3g}"
+        style: dict[str, Any] = {
+            "label": label,
+            "color": colour,
+            "marker": MARKERS[number % len(MARKERS)],
+        }
+        if name == ALL:  # it often lies on the largest term's curve
+            style |= {"linestyle": "--", "marker": "o", "markersize": 3.5, "linewidth": 1}
         _curve(axes, rows, rows.shift_over_sigma, rows.error / rows.sigma, **style)
 
 
 def _curve(
     axes: Axes, rows: pd.DataFrame, values: pd.Series, errors: pd.Series, **style: Any
 ) -> None:
-    axes.errorbar(rows.cutoff, values, errors, linestyle="-", **style)
+    style = {"linestyle": "-", "markersize": 6.5} | style
+    axes.errorbar(rows.cutoff, values, errors, **style)
     doubtful = ~is_sound(rows)
     style |= {"label": None, "markerfacecolor": "white", "linestyle": "", "zorder": 3}
     axes.plot(rows.cutoff[doubtful], values[doubtful], **style)

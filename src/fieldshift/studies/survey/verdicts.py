@@ -59,7 +59,9 @@ def _verdict(points: list[Any], threshold: float) -> dict[str, float | str]:
     sound = list(takewhile(lambda p: not p.note and np.isfinite(p.shift_over_sigma), measured))
     safe = list(takewhile(lambda point: abs(point.shift_over_sigma) < threshold, sound))
     if len(safe) == len(measured):
-        return {"note": f"safe up to {safe[-1].cutoff:g}, the highest cutoff tried"}
+        close = [p.cutoff for p in safe if abs(p.shift) + p.error > threshold * p.sigma]
+        but = f", though only within its error at {close[0]:g}" if close else ""
+        return {"note": f"safe up to {safe[-1].cutoff:g}, the highest cutoff tried{but}"}
     beyond = measured[len(safe)]
     if len(safe) == len(sound):
         doubt = f"no verdict at {beyond.cutoff:g}, because {beyond.note or 'R gives no σ'}"
