@@ -1,7 +1,8 @@
-"""Imports point one way, and no code can change a result without changing its name."""
+"""Imports point one way, and have no cycles, also inside functions and under TYPE_CHECKING."""
 
 import ast
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import fieldshift
@@ -49,3 +50,7 @@ def test_imports_point_one_way():
         layer = module.split(".")[1]
         for other in {name.split(".")[1] for name in imports(module)} - {layer}:
             assert LAYERS[other] < LAYERS[layer], (module, other)
+
+
+def test_no_modules_import_each_other():
+    assert len(list(TopologicalSorter({m: imports(m) for m in SOURCES}).static_order())) > 100
