@@ -61,8 +61,8 @@ class LocalModel:
         left = self.surrogate.remainder(points) + miss + changes - moved.remainder(points)
         self.surrogate = replace(moved, slopes=moved.slopes + self._duals.T @ left)
 
-    def make_central(self) -> None:
-        """A second step on each line, and two more where the steps are long enough to bend.
+    def make_central(self, *, thorough: bool) -> None:
+        """A second step on each line, and if ``thorough`` two more where the steps are long.
 
         What the last one changes in a slope bounds what jumps and bends have done to it.
         """
@@ -73,7 +73,9 @@ class LocalModel:
         wanted: list[float] = []
         for line, (step, more) in enumerate(zip(steps, long, strict=True)):
             choices = np.array([-1, 2, -2, 0.5, 1.5])
-            choices = choices[self._inside(anchor + choices[:, None] * step)][: 1 + 2 * more]
+            choices = choices[self._inside(anchor + choices[:, None] * step)][
+                : 1 + 2 * (thorough and more)
+            ]
             lines, wanted = lines + [line] * len(choices), [*wanted, *choices]
         x, misses = self._probe(anchor, steps[lines], np.array(wanted), 0 * posterior.mismatch)
         slopes, curves = np.empty((2, *self._bends.shape))
@@ -98,7 +100,7 @@ class LocalModel:
             fresh = Surrogate.of(self.surrogate.expansion)
             self.surrogate = replace(fresh, anchor=anchor, value=self.surrogate.value)
             self.move(anchor, 0 * misses[0])
-            self.make_central()
+            self.make_central(thorough=thorough)
             return
         surrogate = replace(self.surrogate, slopes=self.surrogate.slopes + self._duals.T @ slopes)
         seen = sizes > 4 * posterior.noise_size

@@ -43,13 +43,15 @@ def refit(local: LocalModel, rival: np.ndarray | None = None) -> Maximum | None:
         step = np.abs(trial - anchor) / sigma
         if rival is not None and np.abs((trial - rival) / sigma).max() < 0.2:
             return None
-        found, spread, downhill = _described(local, trial)
-        settled = step.max() < 0.99 * radius and (step < SETTLED + 3 * spread).all()
-        trusted = spread.max() < TRUSTED or local.posterior.nearly_linear
+        found, spread, downhill, firm = _described(local, trial)
+        enough = SETTLED + np.maximum(3 * spread, firm * np.minimum(8 * spread, 0.02))
+        settled = step.max() < 0.99 * radius and (step < enough).all()
+        trusted = spread.max() < TRUSTED or firm or local.posterior.nearly_linear
         stalled = stuck or central_rounds > 5 or step.max() < 0.3 * (not trusted)
         stalled = stalled or 0.7 * last < step.max() < 0.03
-        if not local.central and (settled or stalled or central_rounds):
-            local.make_central()
+        close = central_rounds or step.max() < min(100 * spread.max(), 0.2)
+        if not local.central and (settled or stalled or close):
+            local.make_central(thorough=not firm)
             radius, last, central_rounds = max(radius, 0.1), np.inf, central_rounds + 1
             continue
         if settled and downhill is not None and spread.max() < TRUSTED and not escaped:
@@ -82,8 +84,12 @@ def _try(local: LocalModel, trial: np.ndarray, radius: float) -> float:
 
 def _described(
     local: LocalModel, offset: np.ndarray
-) -> tuple[Maximum, np.ndarray, np.ndarray | None]:
-    """The surrogate's maximum, its errors from noise in σ, and for a saddle a point downhill."""
+) -> tuple[Maximum, np.ndarray, np.ndarray | None, bool]:
+    """The surrogate's maximum, and what decides whether to end there.
+
+    That is its errors from noise in σ, for a saddle a point downhill, and whether it is firm: about
+    as narrow in every direction as the fiducial posterior, so that no error is much amplified.
+    """
     space, sigma, root = local.posterior.space, local.posterior.sigma, local.posterior.root
     residual = local.residual(offset)
     first, hessian = local.surrogate.derivatives(offset, residual)
@@ -103,7 +109,8 @@ def _described(
     )
     downhill = np.clip(offset + 0.3 * vectors[:, 0] @ root, space.lower, space.upper)
     saddle = values[0] < -1e-4 and not near
-    return found, np.linalg.norm(noisy, axis=0) / sigma, downhill if saddle else None
+    firm = min(values[0], np.linalg.svd(root @ first, compute_uv=False)[-1] ** 2) > 0.25
+    return found, np.linalg.norm(noisy, axis=0) / sigma, downhill if saddle else None, bool(firm)
 
 
 def _bracketed(local: LocalModel, found: Maximum, *, settled: bool) -> Maximum:
@@ -165,7 +172,7 @@ def _floor(
     for _ in range(10):
         local.surrogate = replace(linear, anchor=offset)
         local.move(offset)
-        local.make_central()
+        local.make_central(thorough=True)
         local.surrogate = replace(local.surrogate, curvature=linear.curvature)
         before = np.sum(local.residual(offset) ** 2)
         radius, last = radius / 3 if before > last else radius, before
