@@ -97,7 +97,7 @@ def _draw_shifts(
 def _curve(
     axes: Axes, rows: pd.DataFrame, values: pd.Series, errors: pd.Series, **style: Any
 ) -> None:
-    style = {"linestyle": "-", "markersize": 6.5} | style
+    style = {"linestyle": "-", "markersize": 6.5, **style}
     axes.errorbar(rows.cutoff, values, errors, **style)
     doubtful = ~is_sound(rows)
     style |= {"label": None, "markerfacecolor": "white", "linestyle": "", "zorder": 3}
