@@ -74,6 +74,12 @@ def run(folder, config):
         assert list((report.parent / study).glob("*.csv"))
 
 
+def test_the_starter_is_valid(tmp_path):
+    python(tmp_path, "-m", "fieldshift", "init", "mine")
+    assert "In all, about" in python(tmp_path, "-m", "fieldshift", "plan", "mine/config.yaml")
+
+
+@pytest.mark.system
 def test_the_starter_runs(tmp_path):
     python(tmp_path, "-m", "fieldshift", "init", "my forecast")
     run(tmp_path, "my forecast/config.yaml")

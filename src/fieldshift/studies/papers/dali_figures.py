@@ -74,7 +74,7 @@ def _shifts(number: int, name: str, curves: Mapping[str, pd.DataFrame], fisher: 
                 bottom.plot(miss, label=text if method == "laplace" else None, **style)
         top.set_ylabel(f"Δ{parameter}")
         top.tick_params(top=False)
-        upper = top.secondary_xaxis("top", (lambda a: a * rate, lambda d: d / rate))
+        upper = top.secondary_xaxis("top", functions=(lambda a: a * rate, lambda d: d / rate))
         upper.set_xlabel("Fisher distance of the Fisher shift")
         bottom.set(xlabel=f"amplitude of {GREEK[name]}", ylabel=f"Δ{parameter} − exact")
         bottom.set_xticks(range(0, 21, 5))
