@@ -95,6 +95,7 @@ REAL = {
     "dali": {
         "model": "model.py:slow", "parameters": {"a": 1, "b": 2}, "covariance": [0.01] * 3,
         "systematics": {name: [0.1, 0, n] for n, name in enumerate("xyz")},
+        "resources": {"seconds_per_call": 0.5, "cores": 1},
     },
 }  # fmt: skip
 MODEL = """

@@ -16,9 +16,6 @@ from fieldshift.report.style import GREY, new_figure, plain
 __all__ = ["Layer", "Marginals", "draw_contours", "legend_handle", "triangle"]
 
 LEVELS = (0.95, 0.68)
-BINS = 140
-WIDTHS = (1, 1.5, 2.2, 3.3, 5, 7.5)
-"""Of the kernels that are tried, in bins."""
 
 
 @dataclass(frozen=True)
@@ -36,70 +33,38 @@ class Marginals:
     def of_samples(
         cls, values: np.ndarray, weights: np.ndarray | None, bounds: Sequence[Sequence] = ()
     ) -> "Marginals":
-        """Kernel estimates that know of the bounds. GetDist's would take longer to import.
+        """GetDist's kernel estimates, which know of the bounds."""
+        from getdist import MCSamples, chains
 
-        Args:
-            values: One sample a row, and one parameter a column.
-            weights: Of the samples, or None if they are equal.
-            bounds: The lower and upper one of each parameter, with None for an open side.
-        """
-        weights = np.ones(len(values)) if weights is None else weights
-        limits = np.array(bounds or [[None, None]] * values.shape[1], dtype=float)
+        # GetDist's absolute thresholds would drop a parameter of the size of 1e-9.
+        centre, scale = values.mean(axis=0), values.std(axis=0)
+        names = [f"p{i}" for i in range(values.shape[1])]
+        ranges = {
+            names[i]: [None if end is None else (end - centre[i]) / scale[i] for end in ends]
+            for i, ends in enumerate(bounds)
+        }
+        talkative, chains.print_load_details = chains.print_load_details, False
+        samples = MCSamples(
+            samples=(values - centre) / scale,
+            weights=weights,
+            names=names,
+            ranges=ranges,
+            sampler="uncorrelated",
+            settings={"fine_bins_2D": 128, "max_corr_2D": 0.995},
+        )
+        chains.print_load_details = talkative
         singles, pairs = [], {}
-        for i in range(values.shape[1]):
-            (x,), density = _density(values[:, [i]], weights, limits[[i]])
-            singles.append((x, density))
-        for i, j in combinations(range(values.shape[1]), 2):
-            (x, y), density = _density(values[:, [i, j]], weights, limits[[i, j]])
-            pairs[i, j] = x, y, density
+        for i, name in enumerate(names):
+            one = samples.get1DDensity(name)
+            singles.append((centre[i] + scale[i] * one.x, one.P))
+        for i, j in combinations(range(len(names)), 2):
+            two = samples.get2DDensity(names[i], names[j])
+            pairs[i, j] = centre[i] + scale[i] * two.x, centre[j] + scale[j] * two.y, two.P
         return cls(singles, pairs)
 
     def extent(self, index: int) -> np.ndarray:
         x, density = self.singles[index]
         return np.interp([0.002, 0.998], np.cumsum(density) / density.sum(), x)
-
-
-def _density(values: np.ndarray, weights: np.ndarray, limits: np.ndarray) -> tuple[Any, np.ndarray]:
-    """The coordinates of a grid in one or two parameters, and the density on it.
-
-    The grid is sheared along a degeneracy. The kernel's width is the one with which each half of
-    the samples best predicts the other.
-    """
-    centre = np.average(values, axis=0, weights=weights)
-    covariance = np.atleast_2d(np.cov(values.T, aweights=weights))
-    # A derived parameter may be a multiple of another.
-    root = np.linalg.cholesky(covariance + 1e-6 * np.diag(np.diag(covariance)))
-    whitened = (values - centre) @ np.linalg.inv(root).T
-    ends = np.quantile(whitened, [2e-4, 1 - 2e-4], axis=0).T + np.array([-0.3, 0.3])
-    ends[0] = np.fmin(
-        np.fmax(ends[0], (first := (limits[0] - centre[0]) / root[0, 0])[0]), first[1]
-    )
-    edges = [np.linspace(low, high, BINS + 1) for low, high in ends]
-    middles = np.meshgrid(*[(each[1:] + each[:-1]) / 2 for each in edges], indexing="ij")
-    grid = centre + np.stack(middles, axis=-1) @ root.T
-    allowed = ~((grid < limits[:, 0]) | (grid > limits[:, 1])).any(axis=-1)
-    one, other = (
-        np.histogramdd(points, edges, weights=counts)[0]
-        for points, counts in zip(*(np.array_split(x, 2) for x in (whitened, weights)), strict=True)
-    )
-
-    def smoothed(counts: np.ndarray, width: float) -> np.ndarray:
-        kernel = np.exp(-(np.subtract.outer(*[np.arange(BINS)] * 2) ** 2) / (2 * width**2))
-
-        def blur(x: np.ndarray) -> np.ndarray:
-            return kernel @ x @ kernel if x.ndim == 2 else kernel @ x
-
-        # A second pass, on what the first leaves, takes back most of the kernel's widening.
-        share = blur(1.0 * allowed) + 1e-30
-        rough = blur(counts) / share + 1e-6 * counts.max()
-        density = allowed * rough * blur(counts / rough) / share
-        return density / density.sum()
-
-    def loss(width: float) -> float:
-        halves = ((smoothed(a, width), b / b.sum()) for a, b in ((one, other), (other, one)))
-        return sum(float(np.sum(fit * (fit - 2 * seen))) for fit, seen in halves)
-
-    return np.moveaxis(grid, -1, 0), smoothed(one + other, min(WIDTHS, key=loss))
 
 
 @dataclass(frozen=True)
