@@ -2,6 +2,8 @@
 
 python benchmarks/survey.py [--cutoffs 0.1 0.2]
 
+It needs an idle machine.
+
 The checks of convergence and of the quoted errors are tests: pytest tests/survey --long -s
 """
 
@@ -26,10 +28,10 @@ MISSING = ["delta3", "delta_g2", "k3", "o_td"]
 
 
 def timed(**settings):
-    """The CPU seconds of a whole study, its set-up included, and its mocks."""
-    start = time.process_time()
+    """The seconds of a whole study, its set-up included, and its mocks."""
+    start = time.perf_counter()
     chains = run_study(SURVEY | settings).tables["chains"].iloc[0]
-    return time.process_time() - start, f"{chains.mocks_all_rows} + {chains.mocks_one_row}"
+    return time.perf_counter() - start, f"{chains.mocks_all_rows} + {chains.mocks_one_row}"
 
 
 def main():
