@@ -87,7 +87,11 @@ def test_the_starter_runs(tmp_path):
 
 @pytest.mark.system
 @pytest.mark.parametrize(
-    "config", [pytest.param(c, marks=[pytest.mark.long] if "camb" in c else []) for c in EXAMPLES]
+    "config",
+    [
+        pytest.param(c, marks=[pytest.mark.long] if "camb" in c or "survey" in c else [])
+        for c in EXAMPLES
+    ],
 )
 def test_examples_run(config, tmp_path):
     skip_without_camb((ROOT / config).read_text().lower())
