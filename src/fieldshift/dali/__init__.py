@@ -1,6 +1,6 @@
 """Parameter bias beyond the Fisher approximation, checked against the true model.
 
-After Šarčević et al., "Non-Gaussian Parameter Bias: Formalism and Validation". Start with
+After the paper "Non-Gaussian Parameter Bias: Formalism and Validation". Start with
 ``Forecast(model, parameters, covariance).shift(template)``.
 """
 

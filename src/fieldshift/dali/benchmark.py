@@ -1,4 +1,4 @@
-"""The model of Table 1 of Šarčević et al., "Non-Gaussian Parameter Bias"."""
+"""The model of Table 1 of the paper "Non-Gaussian Parameter Bias"."""
 
 import numpy as np
 

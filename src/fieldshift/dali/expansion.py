@@ -1,7 +1,7 @@
 """The DALI likelihood, held as whitened model derivatives.
 
 With μ(δ) the whitened Taylor polynomial of the model and Δ the whitened mismatch, Eq. 7 of
-Šarčević et al. is −½|Δ − μ(δ)|² up to a constant, so no tensor of rank 6 is ever needed.
+the DALI paper is −½|Δ − μ(δ)|² up to a constant, so no tensor of rank 6 is ever needed.
 """
 
 from dataclasses import dataclass
