@@ -100,7 +100,4 @@ def test_the_scatter_over_seeds_is_the_quoted_error(tracer, cutoff):
     values, errors = np.stack([by_default(tracer, cutoff, n)[2] for n in range(1, 11)], axis=1)
     ratios = values.std(axis=0, ddof=1) / np.sqrt((errors**2).mean(axis=0))
     print("scatter over error:", ratios)
-    assert (ratios < 1.4).all()
-    if (ratios <= 0.7).any():
-        # Ten seeds put a correct error's ratio under 0.7 one time in eight.
-        pytest.xfail(f"the scatter is under 0.7 of the quoted error: {ratios.round(2)}")
+    assert ((ratios > 0.7) & (ratios < 1.4)).all()
