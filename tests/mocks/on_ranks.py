@@ -18,6 +18,7 @@ blocks = [
     {"truth": second, "kept": ["f2", "delta2"], "alpha_pairs": 2, "precision": "single"},
     {"truth": second, "kept": "delta2", "fits": 1, "probes": 2, "curvatures": 1, "sweep": 0.3},
 ]
+blocks.append(blocks[-1] | {"precision": "single"})
 worst = {}
 for block in blocks:
     study = load_study(common | block)

@@ -59,8 +59,11 @@ class MocksStudy(MocksSettings):
         if self.curvatures:
             jobs.append(job("curvature", self.curvatures, 35 * len(kept), kept=kept))
         if self.alpha_pairs:
-            pairs = self.alpha_pairs
-            jobs.append(job("alpha_shift", None, 450 * pairs, modelled=modelled, pairs=pairs))
+            # σ's error is the scatter of finite differences, which single precision rounds away.
+            double, pairs = self.model_copy(update={"precision": "double"}), self.alpha_pairs
+            more: dict[str, Any] = {"modelled": modelled, "pairs": pairs}
+            task = f"{TASKS}:alpha_shift"
+            jobs.append(double.job("alpha_shift", task, cutoff, None, 700 * pairs, **more))
         if self.fits:
             settings = {"physical": self.fit == "physical", "parameters": len(self.fitted)}
             settings |= {"probes": self.probes}
