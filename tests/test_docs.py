@@ -13,7 +13,11 @@ from fieldshift.campaign.config import load_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [str(path.relative_to(ROOT)) for path in [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")]]
-EXAMPLES = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("examples/**/*.yaml"))
+EXAMPLES = sorted(
+    str(path.relative_to(ROOT))
+    for path in ROOT.glob("examples/**/*.yaml")
+    if "studies:" in path.read_text()
+)
 
 
 def blocks(page, language):
@@ -29,9 +33,11 @@ def python(folder, *arguments):
     return done.stdout
 
 
-def skip_without_camb(text):
-    if re.search(r"\bcamb\b|cosmology:", text) and not importlib.util.find_spec("camb"):
-        pytest.skip("CAMB is not installed")
+def skip_without_packages(text):
+    wanted = re.findall(r"\b(camb|cobaya|pyccl|sacc)\b", text.replace("cosmology:", "camb "))
+    for package in wanted:
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"{package} is not installed")
 
 
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
@@ -39,7 +45,7 @@ def test_python_blocks_run(page, tmp_path):
     script = ""
     for before, code in blocks(page, "python"):
         script += "\n" * (before - script.count("\n")) + code  # tracebacks give the page's lines
-    skip_without_camb(script)
+    skip_without_packages(script)
     (tmp_path / "page.py").write_text(script)
     python(tmp_path, "page.py")
 
@@ -89,12 +95,14 @@ def test_the_starter_runs(tmp_path):
 @pytest.mark.parametrize(
     "config",
     [
-        pytest.param(c, marks=[pytest.mark.long] if "camb" in c or "survey" in c else [])
+        pytest.param(
+            c, marks=[pytest.mark.long] if re.search("camb|cobaya|shear|survey", c) else []
+        )
         for c in EXAMPLES
     ],
 )
 def test_examples_run(config, tmp_path):
-    skip_without_camb((ROOT / config).read_text().lower())
+    skip_without_packages((ROOT / config).read_text().lower())
     leftovers = shutil.ignore_patterns("results", ".snakemake")
     shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=leftovers)
     run(tmp_path, config)

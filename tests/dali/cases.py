@@ -3,6 +3,7 @@
 from itertools import combinations_with_replacement, permutations, product
 
 import numpy as np
+from scipy.optimize import minimize
 
 from fieldshift.dali import Forecast, Model, Parameter
 from fieldshift.dali.benchmark import predict
@@ -99,6 +100,32 @@ def relative_error(forecast, exact, found=None):
         return np.linalg.norm(forecast.whiten(np.moveaxis(tensor, 0, -1)))
 
     return norm(found - exact) / norm(exact)
+
+
+def maximize(log_density, start, scale):
+    """By SciPy's simplex, which takes no derivative."""
+    found = minimize(
+        lambda z: -log_density(start + z * np.array(scale)),
+        0 * start,
+        method="Nelder-Mead",
+        options={
+            "initial_simplex": np.eye(len(start) + 1, len(start)) / 2,
+            "xatol": 1e-6,
+            "fatol": 1e-12,
+        },
+    )
+    assert found.success
+    return start + found.x * np.array(scale)
+
+
+def dense_moments(log_density, box, count):
+    """The mean and the covariance on a Gauss–Legendre grid over ``box``."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    axes = [low + (high - low) * (1 + nodes) / 2 for low, high in box]
+    points = np.array(list(product(*axes)))
+    logs = np.array([log_density(point) for point in points])
+    weights = np.prod(list(product(weights, repeat=len(box))), axis=1) * np.exp(logs - logs.max())
+    return np.average(points, 0, weights), np.cov(points.T, aweights=weights, ddof=0)
 
 
 class Shear:

@@ -79,7 +79,7 @@ def test_model_noise(desi, bias, level):
     for seed in range(10):
         rough = desi.forecast(noisy(desi, level, seed), check_calls=3000).bias(desi.template)
         for fraction in MAP:
-            found, exact = (b._maximum(b.true, fraction) for b in (rough, bias))
+            found, exact = (b.checked(fraction) for b in (rough, bias))
             miss = np.abs(found.value - exact.value)
             assert (miss < 3 * found.error).all()
             if (level, fraction) == (1e-6, 0.005):

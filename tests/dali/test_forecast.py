@@ -166,14 +166,16 @@ def test_response_from_samples_carries_its_error():
 
 def test_requirement():
     bias = paper_forecast().bias(TEMPLATES["alpha+beta"])
-    for found, sign in zip(bias.requirement(["v"], fraction=0.3), (-1, 1), strict=True):
+    for found, sign in zip(
+        bias.requirement(["v"], fraction=0.3, sigma="fisher"), (-1, 1), strict=True
+    ):
         assert np.sign(found.amplitude) == sign and found.parameter == "v"
         sizes = [
             bias.shift(k * found.amplitude, compare=False).in_sigma[1] for k in (0.3, 0.6, 0.9, 1)
         ]
         assert np.abs(sizes[:-1]).max() < 0.3
         assert abs(sizes[-1]) == pytest.approx(0.3, abs=1e-3)
-    assert bias.requirement(["v", "u"], fraction=0.3)[1].parameter == "u"
+    assert bias.requirement(["v", "u"], fraction=0.3, sigma="fisher")[1].parameter == "u"
 
 
 def test_requirement_in_any_units_or_none_at_all():

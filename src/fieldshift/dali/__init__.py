@@ -6,21 +6,22 @@ After the paper "Non-Gaussian Parameter Bias: Formalism and Validation". Start w
 
 from fieldshift.dali.bias import Bias
 from fieldshift.dali.derivatives.differentiate import Derivatives
-from fieldshift.dali.distances import fisher_distance, fractional_error
 from fieldshift.dali.expansion import Expansion
 from fieldshift.dali.forecast import Forecast
 from fieldshift.dali.model import Model
 from fieldshift.dali.parameters import GaussianPrior, Parameter
 from fieldshift.dali.posterior import NoAnswer
+from fieldshift.dali.probes import Probe
 from fieldshift.dali.requirement import Requirement
-from fieldshift.dali.shifts import Approximation, Estimate, Shift
-from fieldshift.dali.systematics import Contaminated, Sum
+from fieldshift.dali.shifts import Approximation, Estimate, Shift, fisher_distance, fractional_error
+from fieldshift.dali.systematics import Contaminated, Displaced, Sum, Within
 
 __all__ = [
     "Approximation",
     "Bias",
     "Contaminated",
     "Derivatives",
+    "Displaced",
     "Estimate",
     "Expansion",
     "Forecast",
@@ -28,9 +29,11 @@ __all__ = [
     "Model",
     "NoAnswer",
     "Parameter",
+    "Probe",
     "Requirement",
     "Shift",
     "Sum",
+    "Within",
     "fisher_distance",
     "fractional_error",
 ]

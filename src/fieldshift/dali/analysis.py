@@ -1,20 +1,21 @@
-"""A model, its parameters and a covariance: all that a systematic's effect is measured against."""
+"""Models, parameters and a likelihood: all that a systematic's effect is measured against."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldshift.dali.covariance import Whitening, checked_covariance
-from fieldshift.dali.derivatives.accuracy import derivative_accuracy, undetermined
+from fieldshift.dali.covariance import kept_points
 from fieldshift.dali.derivatives.differentiate import Derivatives, differentiate
-from fieldshift.dali.derivatives.validation import unexplained_miss
+from fieldshift.dali.derivatives.validation import accuracy, undetermined, unexplained_miss
+from fieldshift.dali.expansion import Expansion
 from fieldshift.dali.formulas import find_name
-from fieldshift.dali.integrating.nodes import Nodes
-from fieldshift.dali.model import SLOW, Evaluator, Model
+from fieldshift.dali.model import SLOW, Model
 from fieldshift.dali.parameters import GaussianPrior, Parameter, ParameterSpace
 from fieldshift.dali.posterior import Budget, NoAnswer, ParameterPosterior
+from fieldshift.dali.probes import Probe, Probes
 from fieldshift.dali.shifts import Estimate
 from fieldshift.dali.solver import Effort, Solver
 from fieldshift.errors import InputError
@@ -31,13 +32,15 @@ FAILED_CHECK = (
 
 
 class Analysis:
-    """The model's expansion and Fisher errors, and its posterior without any systematic.
+    """The model's expansion and Fisher errors, and the solvers of its posteriors.
 
     Args:
-        model: Maps the parameters, as one array in their order, to the data vector.
+        model: Maps the parameters to the data vector. Or several of ``Probe``, in which case
+            ``covariance``, ``data`` and ``simulations`` are theirs.
         parameters: By name, each a ``Parameter`` or just its fiducial value.
-        covariance: Of the data: a matrix, or a vector of variances.
-        priors: Correlated Gaussian priors about the fiducial point.
+        covariance: Of the data: a matrix or variances, a function that gives one, or ``"poisson"``.
+        data: The observed vector. Without one, the likelihood is averaged over the data.
+        priors: Correlated Gaussian priors.
         constraints: Inequalities, such as ``"w0 + wa < 0"``.
         derived: Formulae by name, which are reported like parameters.
         simulations: How many the covariance was estimated from, for the Hartlap factor.
@@ -52,10 +55,11 @@ class Analysis:
 
     def __init__(
         self,
-        model: Model | Callable[[np.ndarray], ArrayLike],
+        model: Model | Callable[..., ArrayLike] | Sequence[Probe] | Probes,
         parameters: Mapping[str, Parameter | float],
-        covariance: ArrayLike,
+        covariance: Any = None,
         *,
+        data: ArrayLike | None = None,
         priors: Sequence[GaussianPrior] = (),
         constraints: Sequence[str] = (),
         derived: Mapping[str, str] | None = None,
@@ -67,38 +71,55 @@ class Analysis:
         response_order: int = 6,
         seed: int = 1,
     ) -> None:
-        model = model if isinstance(model, Model) else Model(model)
-        space = ParameterSpace(parameters, priors=priors, constraints=constraints, derived=derived)
-        covariance = checked_covariance(covariance, factorize=False)
-        self.space, self.names = space, space.reported_names
+        if not isinstance(model, Sequence | Probes):
+            model = [Probe(model, covariance, data, simulations)]
+        elif any(given is not None for given in (covariance, data, simulations)):
+            raise InputError("with probes, give each its own covariance, data and simulations")
+        if not isinstance(model, Probes):
+            computed = [name for probe in model for name in probe.derived]
+            model = Probes(
+                model, ParameterSpace(parameters, priors, constraints, derived, computed)
+            )
+        self.probes, self.space, self.names = model, model.space, model.space.reported_names
         self.series_order, self.response_order, self.seed = series_order, response_order, seed
-        self.whiten = Whitening(covariance, keep=keep, simulations=simulations)
-        if derivatives is None:
-            # Steps come from all the data, so that every scale cut shares them.
-            whole = self.whiten if keep is None and not simulations else Whitening(covariance)
-            derivatives = differentiate(model, space, whole)
-        self.derivatives = derivatives
-
-        self.expansion = derivatives.expansion(space, self.whiten)
-        if fault := undetermined(self.expansion, self.whiten(derivatives.errors[0]), space.names):
+        self.kept, self._given_calls = kept_points(keep, len(model.points)), check_calls
+        self.derivatives = derivatives = derivatives or differentiate(model)
+        for each in model.evaluators:
+            each.timings.extend([derivatives.seconds] * (not each.timings))
+        self._calls_before, self.prediction = model.calls, model.data(derivatives.prediction)
+        self.whiten = model.likelihood(derivatives.prediction, self.kept)
+        self.expansion = derivatives.expansion(self.space, self.whiten)
+        errors = self.whiten(derivatives.errors[0])
+        if fault := undetermined(self.expansion, errors, self.space.names):
             raise InputError(fault)
-        self.fisher = self.expansion.fisher
-        probes = np.diag(1e-4 * self.expansion.sigma)
-        changes = (space.reported(probes) - space.reported(-probes)) / 2
-        self.gradients = changes / np.diag(probes)[:, None]
-        """Of the free and derived parameters with respect to the free ones."""
+        self._computed = Expansion(self.space.size, derivatives.packed[:, model.derived])
+        self.fiducial = self.space.reported(self.space.centre[None], self._fiducial_computed)[0]
+        """The fiducial value of each of ``names``."""
+        self.fisher, self.gradients = (
+            self.expansion.fisher,
+            self.gradients_at(0 * self.space.fiducial),
+        )
         root = self.expansion.root @ self.gradients
         self.covariance = root.T @ root
         self.sigma = np.sqrt(np.diag(self.covariance))
         """The marginal Fisher error of each of ``names``, Gaussian priors included."""
         for name in np.array(self.names)[~(self.sigma > 0)]:
             raise InputError(f"the derived parameter {name} has no slope at the fiducial point")
-
-        self._evaluate = Evaluator(model, space, self.whiten.size, seconds=derivatives.seconds)
-        self._noise = space.padded(self.whiten(derivatives.noise))
+        self._noise = self.space.padded(self.whiten(derivatives.noise))
         self.full_search = model.vectorized or check_calls is not None
         default = 2**24 if model.vectorized else 2**21
         self.check_calls = default if check_calls is None else check_calls
+        self._baselines: dict[str, Solver] = {}
+        self.spreads: dict[Any, np.ndarray | str] = {}
+        self.unbiased_mean: Estimate | None = None
+        """Like ``spreads``, it may be given from another forecast of the same data."""
+
+    def cut(self, keep: ArrayLike) -> Self:
+        """The same with fewer data points, on the same derivatives."""
+        kept = self.kept & kept_points(keep, len(self.kept))
+        shared: dict[str, Any] = {"derivatives": self.derivatives, "check_calls": self._given_calls}
+        shared |= {key: getattr(self, key) for key in ("series_order", "response_order", "seed")}
+        return type(self)(self.probes, {}, keep=kept, **shared)
 
     @cached_property
     def expansion_holds(self) -> bool:
@@ -112,18 +133,73 @@ class Analysis:
     @property
     def checking_calls(self) -> int:
         """Model calls so far, apart from those for the derivatives."""
-        return self._evaluate.calls
+        return self.probes.calls - self._calls_before
 
     @property
     def accuracy(self) -> dict[int, tuple[float, float]]:
         """By order, the norm of the derivatives and of their error, in units of σ."""
-        errors = self.whiten(self.derivatives.errors)
-        return derivative_accuracy(self.expansion, errors, self.derivatives.steps)
+        return accuracy(
+            self.expansion, self.whiten(self.derivatives.errors), self.derivatives.steps
+        )
 
     @property
     def noise(self) -> float:
         """The model's numerical noise, in σ of one data point. If it is smooth, an upper limit."""
         return float(np.sqrt(np.mean(self._noise[..., : self.whiten.rows] ** 2)))
+
+    def reported(self, offsets: np.ndarray, *, exact: bool = False) -> np.ndarray:
+        """The offsets of all ``names`` from their fiducial values, given those of the free ones.
+
+        What a model derives comes from its expansion, unless it must be ``exact``.
+        """
+        if len(self.names) == self.space.size:
+            return offsets
+        points, columns = self.space.arguments(offsets, clip=False), self.probes.derived
+        computed = self._fiducial_computed + self._computed.predict(offsets)
+        if exact and len(columns):
+            computed = self.probes(self.space.arguments(offsets))[:, columns]
+        derived = self.space.reported(points, computed) - self.fiducial
+        return np.hstack([offsets, derived[:, self.space.size :]])
+
+    def reported_over(self, offsets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """``reported`` for a posterior's points, and the errors that this adds to their means.
+
+        What a model derives is corrected by a quadratic that is fitted to calls at some of them.
+        """
+        values, table = self.reported(offsets), self.expansion.table
+        if not len(self.probes.derived):
+            return values, np.zeros(len(self.names))
+        count, chances = 64 + 3 * table.rows[2].stop, weights / weights.sum()
+        rows = np.random.default_rng(self.seed).choice(len(values), count, p=chances)
+        z = (offsets - chances @ offsets) @ np.linalg.inv(self.expansion.root)
+        terms = np.column_stack([np.ones(len(z)), z, z[:, table.axes[2]].prod(axis=1)])
+        misses = self.reported(offsets[rows], exact=True) - values[rows]
+        correction = terms @ (np.linalg.pinv(terms[rows]) @ misses)
+        return values + correction, 2 * (misses - correction[rows]).std(axis=0) / np.sqrt(count)
+
+    def gradients_at(self, offset: np.ndarray) -> np.ndarray:
+        """Of all ``names`` with respect to the free parameters."""
+        space, exact = self.space, bool(offset.any()) and len(self.probes.derived) > 0
+        steps = np.diag(self.expansion.sigma * (0.02 if exact else 1e-4))
+        above, below = (np.clip(offset + k * steps, space.lower, space.upper) for k in (1, -1))
+        changes = self.reported(above, exact=exact) - self.reported(below, exact=exact)
+        return changes / np.diag(above - below)[:, None]
+
+    def size_of(self, change: np.ndarray) -> float:
+        """Of a small change of the data vector, in σ."""
+        whole, counts = 0 * self.derivatives.prediction, self.probes.counts
+        whole[self.probes.points] = change
+        whole[counts] /= self.derivatives.prediction[counts] / 2 + 1e-100
+        return float(np.linalg.norm(self.whiten(whole)))
+
+    def truth(self, effect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The whitened mismatch, and the true offsets of ``names``, for a systematic's effect."""
+        space, fiducial = self.space, self.derivatives.prediction
+        moved, added = np.split(effect, [len(space.centre)])
+        output = self.probes.at(space.displaced(moved)) if moved.any() else fiducial
+        mismatch = self.whiten(self.probes.truth(fiducial, output, added, self.kept))
+        true = space.reported((space.centre + moved)[None], output[None, self.probes.derived])
+        return np.append(mismatch, space.prior_offset), true[0] - self.fiducial
 
     def solver(self, mismatch: Callable[[float], np.ndarray] | None, likelihood: str) -> Solver:
         """For the ``true`` posterior, or the ``fisher``, ``doublet`` or ``triplet`` one.
@@ -132,13 +208,19 @@ class Analysis:
             mismatch: Maps an amplitude to the whitened mismatch. None is no systematic.
             likelihood: Any but ``true`` raises ``NoAnswer`` if the expansion does not hold.
         """
-        size, zeros = self.space.size, np.zeros(self.expansion.first.shape[1])
-        starts, noise = int(np.clip(320 // size, 16, 64)), self._noise
+        if likelihood not in self._baselines:
+            self._baselines[likelihood] = self._baseline(likelihood)
+        baseline, guide = self._baselines[likelihood], partial(self.solver, mismatch, "triplet")
+        return baseline if mismatch is None else baseline.given(mismatch, guide)
+
+    def _baseline(self, likelihood: str) -> Solver:
+        size, noise = self.space.size, self._noise
+        starts = int(np.clip(320 // size, 16, 64))
         if likelihood == "true":
             guides = self.expansion_holds and self.expansion.rounding < 1e-8
             expansion = self.expansion if guides else self.expansion.truncated(1)
-            predict, grid = self._predict, 1e-5 if self._evaluate.model.vectorized else 1e-3
-            effort = Effort(self.check_calls, starts, 2, grid, 0.01, True, self.seed)
+            predict, grid = self._predict, 1e-5 if self.probes.vectorized else 1e-3
+            effort = Effort(self.check_calls, starts, self.full_search, 2, grid, True, self.seed)
         else:
             order = 1 + find_name(likelihood, LIKELIHOODS, "likelihood")
             if not self.expansion_holds:
@@ -146,55 +228,27 @@ class Analysis:
             expansion = self.expansion if order == 3 else self.expansion.truncated(order)
             predict, noise = expansion.predict, 0 * noise
             calls = np.clip(FLOPS / expansion.packed.size, 2e4, 3e6 if size <= 3 else 3e5)
-            effort = Effort(calls, starts // 4 * (calls > 1e5), 3, 1e-5, 0.02, False, self.seed)
-        unbiased = ParameterPosterior(
+            effort = Effort(calls, starts // 4 * (calls > 1e5), True, 3, 1e-5, False, self.seed)
+        posterior = ParameterPosterior(
             space=self.space,
+            likelihood=self.whiten,
             predict=predict,
-            mismatch=zeros,
+            mismatch=self.truth(np.zeros(len(self.space.centre) + len(self.kept)))[0],
             root=self.expansion.root,
             steps=self.derivatives.slope_steps,
             noise=noise,
             bending=self.expansion.along_principal_axes(2).max(),
             budget=Budget(),
-            failure=lambda: self._evaluate.failure or "the model overflows",
+            failure=lambda: self.probes.failure or "the model overflows",
         )
-        return Solver(unbiased, mismatch or (lambda _: zeros), expansion, effort)
-
-    def average(self, nodes: Nodes) -> Estimate:
-        """The mean offset of each of ``names`` over a posterior's nodes."""
-        mean, error = nodes.average(self.space.reported(nodes.offsets))
-        lost = ", ".join(np.array(self.names)[np.isnan(mean)])
-        note = lost and f"{lost} is undefined in part of the posterior; set bounds"
-        return Estimate(mean, error, nodes.method, "; ".join(filter(None, [nodes.note, note])))
-
-    @cached_property
-    def unbiased_solver(self) -> Solver:
-        return self.solver(None, "true")
-
-    @cached_property
-    def unbiased_mean(self) -> Estimate:
-        """What every shift of the mean is counted from, Eq. 21."""
-        try:
-            return self.average(self.unbiased_solver.nodes(0))
-        except NoAnswer as failure:
-            return Estimate.missing(len(self.names), str(failure))
+        return Solver(posterior, expansion, effort, partial(self.solver, None, "triplet"))
 
     @property
-    def reference_nodes(self) -> Nodes:
-        """The unbiased DALI posterior, far into the tails that high orders of the response feel."""
-        if isinstance(self._reference, NoAnswer):
-            raise self._reference
-        return self._reference
+    def _fiducial_computed(self) -> np.ndarray:
+        return self.derivatives.prediction[None, self.probes.derived]
 
-    @cached_property
-    def _reference(self) -> Nodes | NoAnswer:
-        try:
-            return self.solver(None, "triplet").nodes(0, depth=50, tolerance=1e-6)
-        except NoAnswer as failure:
-            return failure
-
+    @np.errstate(over="ignore", invalid="ignore")
     def _predict(self, offsets: np.ndarray) -> np.ndarray:
-        changes = self._evaluate(offsets, strict=False, store=self.derivatives.seconds > SLOW)
+        changes = self.probes(self.space.arguments(offsets), store=self.derivatives.seconds > SLOW)
         changes -= self.derivatives.prediction
-        with np.errstate(over="ignore", invalid="ignore"):
-            return self.space.with_priors(self.whiten(changes), offsets)
+        return self.space.with_priors(self.whiten(changes), offsets)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fieldshift.dali.analysis import Analysis
+from fieldshift.dali.integrating.nodes import estimate
 from fieldshift.dali.laplace import laplace
 from fieldshift.dali.response import response_terms
 from fieldshift.dali.series import fisher_shift, gaussian_shift, series_terms
@@ -17,42 +18,31 @@ METHODS = {
 """What is compared with each checked answer."""
 
 
-def closed_form(analysis: Analysis, mismatch: np.ndarray, method: str, order: int) -> Estimate:
+def closed_form(analysis: Analysis, mismatch: np.ndarray, method: str, order: int) -> np.ndarray:
     """``fisher``, ``gaussian``, ``series``, or ``laplace`` and ``eq17`` about that series."""
-    expansion, reported = analysis.expansion, analysis.space.reported
+    expansion, reported, size = analysis.expansion, analysis.reported, analysis.space.size
     if method == "fisher":
-        value = fisher_shift(expansion, mismatch) @ analysis.gradients
-    elif method == "gaussian":
-        value = reported(gaussian_shift(expansion, mismatch)[None])[0]
-    elif method == "series":
-        value = reported(series_terms(expansion, mismatch, order=order).sum(axis=0)[None])[0]
-    else:
-        biased, unbiased = (
-            _laplace_mean(analysis, each, order, fifth=method == "eq17")
-            for each in (mismatch, 0 * mismatch)
+        return (
+            fisher_shift(expansion, analysis.whiten.score(mismatch, mismatch)) @ analysis.gradients
         )
-        value = biased - unbiased
-    return Estimate(value, np.full(len(value), np.nan), method)
+    if method == "gaussian":
+        return reported(gaussian_shift(expansion, mismatch)[None])[0]
+    peak = series_terms(expansion, mismatch, order=order).sum(axis=0)
+    if method == "series":
+        return reported(peak[None])[0]
+    local = laplace(expansion, mismatch, peak, fifth=method == "eq17")
+    mean = reported((peak + local.offset)[None])[0]
+    if len(mean) > size and np.isfinite(local.offset).all():
+        # A derived parameter's own curvature adds ½ tr(G ∇²f).
+        axes = 0.01 * np.linalg.cholesky(local.covariance).T
+        around = reported(np.vstack([peak + axes, peak - axes])) - reported(peak[None])
+        mean[size:] += around.sum(axis=0)[size:] / (2 * 0.01**2)
+    return mean
 
 
 def response(analysis: Analysis, mismatch: np.ndarray, order: int) -> Estimate:
     """Eq. 19 to any order, on the one set of nodes of the unbiased DALI posterior."""
-    nodes = analysis.reference_nodes
-    values = analysis.space.reported(nodes.offsets)
+    nodes = analysis.solver(None, "triplet").nodes(0)
+    values = analysis.reported(nodes.offsets)
     terms = response_terms(analysis.expansion, mismatch, nodes, values, order=order)
-    return Estimate(*nodes.estimate(terms.sum(axis=1)), "response")
-
-
-def _laplace_mean(
-    analysis: Analysis, mismatch: np.ndarray, order: int, *, fifth: bool
-) -> np.ndarray:
-    space = analysis.space
-    peak = series_terms(analysis.expansion, mismatch, order=order).sum(axis=0)
-    local = laplace(analysis.expansion, mismatch, peak, fifth=fifth)
-    mean = space.reported((peak + local.offset)[None])[0]
-    if len(mean) > space.size and np.isfinite(local.offset).all():
-        # A derived parameter's own curvature adds ½ tr(G ∇²f).
-        axes = 0.01 * np.linalg.cholesky(local.covariance).T
-        around = space.reported(np.vstack([peak + axes, peak - axes])) - space.reported(peak[None])
-        mean[space.size :] += around.sum(axis=0)[space.size :] / (2 * 0.01**2)
-    return mean
+    return Estimate(*estimate(terms.sum(axis=1)), "response")

@@ -1,22 +1,22 @@
-"""One systematic in one forecast: its checked shifts, their approximations, and its requirement."""
+"""One systematic in one forecast: its checked shifts, their approximations, and its limits."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from fieldshift.dali.analysis import FAILED_CHECK, Analysis
 from fieldshift.dali.approximations import METHODS, closed_form, response
-from fieldshift.dali.distances import hellinger_squared
 from fieldshift.dali.formulas import find_name
 from fieldshift.dali.integrating.chains import Chain, run_chain
 from fieldshift.dali.integrating.grid import local_covariance
+from fieldshift.dali.integrating.nodes import hellinger_squared
 from fieldshift.dali.posterior import NoAnswer
 from fieldshift.dali.requirement import Requirement, first_crossing
 from fieldshift.dali.shifts import Approximation, Estimate, Shift
 from fieldshift.dali.solver import Solver
-from fieldshift.errors import InputError
+from fieldshift.dali.yardsticks import Goal
 
 __all__ = ["Bias"]
 
@@ -24,20 +24,30 @@ __all__ = ["Bias"]
 class Bias:
     """Made by ``Forecast.bias``. Amplitudes share the work that they can."""
 
-    def __init__(self, forecast: Analysis, true: Solver) -> None:
-        self.forecast, self.true, self.mismatch = forecast, true, true.mismatch
+    def __init__(self, forecast: Analysis, effect: Callable[[float], np.ndarray]) -> None:
+        self.forecast, self.effect = forecast, effect
+        self._truth = lru_cache(64)(lambda amplitude: forecast.truth(effect(amplitude)))
+        self.true = forecast.solver(self.mismatch, "true")
 
-    @cached_property
+    @property
     def dali(self) -> Solver:
         """For the expansion's posterior, as ``true`` is for the model's."""
-        return self.forecast.solver(self.mismatch, "triplet")
+        return self.true.guide()
+
+    def mismatch(self, amplitude: float) -> np.ndarray:
+        """The truth less the fiducial prediction, whitened."""
+        return self._truth(amplitude)[0]
+
+    def displacement(self, amplitude: float) -> np.ndarray:
+        """The true value of each of ``Forecast.names``, less the fiducial one."""
+        return self._truth(amplitude)[1]
 
     def d_data(self, amplitude: float = 1) -> float:
         """√(ΔmᵀC⁻¹Δm), Eq. 25."""
-        return float(np.linalg.norm(self.mismatch(amplitude)))
+        return float(np.linalg.norm(self.mismatch(amplitude) - self.mismatch(0)))
 
     def shift(self, amplitude: float = 1, *, estimator: str = "map", compare: bool = True) -> Shift:
-        """The true model's shift, inferred minus true.
+        """The true model's estimate with the systematic, less that without and any ``Displaced``.
 
         Args:
             amplitude: Of the systematic.
@@ -46,19 +56,15 @@ class Bias:
         """
         find_name(estimator, list(METHODS), "estimator")
         forecast, before = self.forecast, self.forecast.checking_calls
-        checked, chi2 = Estimate.missing(len(forecast.names), ""), np.nan
+        checked = inferred = Estimate.missing(len(forecast.names), "")
         try:
-            chi2 = self.true.maximum(amplitude).chi2
-            checked = (
-                self._mean_shift(amplitude)
-                if estimator == "mean"
-                else self._maximum(self.true, amplitude)
-            )
-            notes = [checked.note, *self._remarks(amplitude, estimator)]
+            checked = self.checked(amplitude, estimator)
+            inferred = self.fit(amplitude, estimator=estimator)
+            notes = [checked.note, inferred.note]
         except NoAnswer as failure:
             notes = [str(failure)]
         notes += [] if forecast.expansion_holds else [FAILED_CHECK]
-        methods = METHODS[estimator] if compare else ()
+        methods = METHODS[estimator][: 1 if forecast.whiten.others else None] if compare else ()
         estimates = {m: self.approximate(m, amplitude, estimator=estimator) for m in methods}
         return Shift(
             names=forecast.names,
@@ -66,15 +72,40 @@ class Bias:
             error=checked.error,
             sigma=forecast.sigma,
             method=checked.method,
-            note="; ".join(filter(None, notes)),
+            note="; ".join(dict.fromkeys(filter(None, "; ".join(notes).split("; ")))),
             d_data=self.d_data(amplitude),
-            chi2=chi2,
+            chi2=inferred.chi2,
             calls=forecast.checking_calls - before,
+            inferred=inferred,
             approximations={
                 m: Approximation.of(each, checked.value, forecast.sigma, forecast.fisher)
                 for m, each in estimates.items()
             },
         )
+
+    def fit(self, amplitude: float = 1, *, estimator: str = "map") -> Estimate:
+        """The value of each of ``Forecast.names`` itself, with its error ``sigma`` there."""
+        forecast, peak = self.forecast, self.true.maximum(amplitude)
+        found = self._estimate(self.true, amplitude, estimator)
+        if estimator == "map":
+            values, axes = np.linalg.eigh(peak.fisher)
+            slopes = axes.T * forecast.expansion.sigma @ forecast.gradients_at(peak.offset)
+            found = replace(found, sigma=np.sqrt(1 / np.maximum(values, 1e-300) @ slopes**2))
+        note = "; ".join(filter(None, [found.note, *self._remarks(amplitude, estimator)]))
+        return replace(found, value=forecast.fiducial + found.value, chi2=peak.chi2, note=note)
+
+    def checked(self, amplitude: float, estimator: str = "map", *, true: bool = True) -> Estimate:
+        """The bare shift of the ``true`` model or its expansion. It may raise ``NoAnswer``."""
+        solver, given = self.true if true else self.dali, self.forecast.unbiased_mean
+        known = given if true and estimator == "mean" else None
+        if known and not known.method:
+            raise NoAnswer(known.note)
+        unbiased = known or self._estimate(solver, 0, estimator)
+        if solver.is_unbiased(amplitude):
+            shift = Estimate(0 * unbiased.value, 0 * unbiased.error, unbiased.method)
+        else:
+            shift = self._estimate(solver, amplitude, estimator) - unbiased
+        return replace(shift, value=shift.value - self.displacement(amplitude))
 
     def approximate(
         self, method: str, amplitude: float = 1, *, estimator: str = "map", order: int | None = None
@@ -89,27 +120,28 @@ class Bias:
             order: That of ``response``, or of the series in ``series``, ``laplace`` and ``eq17``.
         """
         find_name(method, [*METHODS["map"], "laplace", "eq17", "response"], "method")
-        forecast, mismatch = self.forecast, self.mismatch(amplitude)
-        if not forecast.expansion_holds:
-            return Estimate.missing(len(forecast.names), FAILED_CHECK)
+        forecast, ends = self.forecast, (self.mismatch(amplitude), self.mismatch(0))
         try:
+            if not forecast.expansion_holds:
+                raise NoAnswer(FAILED_CHECK)
+            if forecast.whiten.others and method != "fisher":
+                raise NoAnswer(f"{method} needs Gaussian data with a fixed covariance")
+            if method == "dali":
+                return self.checked(amplitude, estimator, true=False)
             with np.errstate(over="ignore", invalid="ignore"):
                 if method == "response":
-                    return response(forecast, mismatch, order or forecast.response_order)
-                if method != "dali":
-                    return closed_form(forecast, mismatch, method, order or forecast.series_order)
-            if estimator == "map":
-                return self._maximum(self.dali, amplitude)
-            unbiased = forecast.average(forecast.reference_nodes)
-            if not mismatch.any():
-                return Estimate(0 * unbiased.value, 0 * unbiased.error, unbiased.method)
-            return self.mean(amplitude, true=False) - unbiased
+                    shift = response(forecast, ends[0] - ends[1], order or forecast.response_order)
+                else:
+                    order = order or forecast.series_order
+                    biased, unbiased = (closed_form(forecast, x, method, order) for x in ends)
+                    shift = Estimate(biased - unbiased, np.nan * biased, method)
+            return replace(shift, value=shift.value - self.displacement(amplitude))
         except NoAnswer as failure:
             return Estimate.missing(len(forecast.names), str(failure))
 
-    def mean(self, amplitude: float = 1, *, true: bool = True) -> Estimate:
+    def mean(self, amplitude: float = 1) -> Estimate:
         """The posterior mean less the fiducial point, which need not vanish at amplitude 0."""
-        return self.forecast.average((self.true if true else self.dali).nodes(amplitude))
+        return self._estimate(self.true, amplitude, "mean")
 
     def samples(
         self, amplitude: float = 1, *, true: bool = True, count: int = 20_000
@@ -121,9 +153,8 @@ class Bias:
             true: Whether to sample the true model, or else its expansion.
             count: The sum of the weights, which are whole numbers.
         """
-        solver, space = self.true if true else self.dali, self.forecast.space
-        offsets, weights = solver.samples(amplitude).resample(count)
-        return space.reported_fiducial + space.reported(offsets), weights
+        offsets, weights = (self.true if true else self.dali).samples(amplitude).resample(count)
+        return self.forecast.fiducial + self.forecast.reported_over(offsets, weights)[0], weights
 
     def chain(
         self, amplitude: float = 1, *, walkers: int = 32, steps: int, burn_in: int, seed: int
@@ -149,64 +180,65 @@ class Bias:
 
     def requirement(
         self,
-        parameters: Sequence[str],
+        parameters: Sequence[str | Sequence[str]],
         *,
         fraction: float = 0.3,
+        sigma: str = "auto",
         scale: float = 1,
         limit: float = np.inf,
     ) -> tuple[Requirement, Requirement]:
-        """The negative and the positive amplitude at which one of ``parameters`` first shifts.
+        """The negative and the positive amplitude at which the best fit first shifts too far.
 
         Args:
-            parameters: Names of free or derived ones.
-            fraction: The shift of the true maximum that counts, in marginal Fisher errors.
+            parameters: Names of free or derived ones, or pairs of names for their joint shift.
+            fraction: The shift that counts, in σ.
+            sigma: ``fisher``, ``posterior``, or ``auto`` for the latter where they differ by 20%.
             scale: A typical amplitude, from which the search starts.
             limit: No |amplitude| above this is tried.
         """
-        names = [parameters] if isinstance(parameters, str) else list(parameters)
-        columns = [find_name(name, self.forecast.names) for name in names]
-        if not fraction > 0:
-            raise InputError(f"the fraction of σ must be positive, not {fraction}")
-
-        def shifts(amplitude: float) -> tuple[np.ndarray, np.ndarray]:
-            found, sigma = self._maximum(self.true, amplitude), self.forecast.sigma
-            return (found.value / sigma)[columns], (found.error / sigma)[columns]
-
-        results = []
+        goal, results = Goal.of(parameters, fraction, sigma), []
+        goal.columns(self.forecast)
         for start in (-abs(scale), abs(scale)):
             found = first_crossing(
-                shifts, self.d_data, names, fraction=fraction, start=start, limit=limit
+                lambda a: goal.level(self.forecast, self.checked(a)),
+                self.d_data,
+                fraction=fraction,
+                start=start,
+                limit=limit,
             )
             remarks = self._remarks(found.amplitude, "map") if found.parameter else []
-            note = "; ".join(filter(None, [found.note, *remarks]))
-            results.append(Requirement(found.amplitude, found.error, found.parameter, note))
+            results.append(replace(found, note="; ".join(filter(None, [found.note, *remarks]))))
         return results[0], results[1]
 
-    def _maximum(self, solver: Solver, amplitude: float) -> Estimate:
-        found, gradients = solver.maximum(amplitude), self.forecast.gradients
-        error = np.linalg.norm(found.errors @ gradients, axis=0)
-        return Estimate(self.forecast.space.reported(found.offset[None])[0], error, "refit")
-
-    def _mean_shift(self, amplitude: float) -> Estimate:
-        unbiased = self.forecast.unbiased_mean
-        if not unbiased.method:
-            raise NoAnswer(unbiased.note)
-        if not self.mismatch(amplitude).any():
-            return Estimate(0 * unbiased.value, 0 * unbiased.error, unbiased.method)
-        return self.mean(amplitude) - unbiased
+    def _estimate(self, solver: Solver, amplitude: float, estimator: str) -> Estimate:
+        """The best fit or the mean, less the fiducial point."""
+        forecast, exact = self.forecast, solver.effort.true
+        if estimator == "map":
+            found = solver.maximum(amplitude)
+            value = forecast.reported(found.offset[None], exact=exact and bool(found.offset.any()))[
+                0
+            ]
+            return Estimate(
+                value, np.linalg.norm(found.errors @ forecast.gradients, axis=0), "refit"
+            )
+        nodes = solver.nodes(amplitude)
+        values, doubt = (
+            forecast.reported_over(nodes.offsets, nodes.weights[0])
+            if exact
+            else (forecast.reported(nodes.offsets), 0)
+        )
+        mean, error = nodes.average(values)
+        width, error = np.sqrt(nodes.weights[0] @ (values - mean) ** 2), np.hypot(error, doubt)
+        lost = ", ".join(np.array(forecast.names)[np.isnan(mean)])
+        notes = [nodes.note, lost and f"{lost} is undefined in part of the posterior; set bounds"]
+        return Estimate(mean, error, nodes.method, "; ".join(filter(None, notes)), width)
 
     def _remarks(self, amplitude: float, estimator: str) -> list[str]:
         """What a reader must know of the maxima."""
         main, remarks = self.true.maximum(amplitude), []
         if main.boundaries and estimator == "map":
             remarks.append(f"the maximum lies on {' and '.join(main.boundaries)}")
-        full = self.forecast.full_search or estimator == "mean"
-        if not full or (others := self.true.others(amplitude)) is None:
-            hints = []
-            with suppress(NoAnswer):
-                hints = self.dali.others(amplitude) or []
-            others = self.true.others_near(amplitude, hints)
-        for other in others:
+        for other in self.true.others(amplitude, full=estimator == "mean"):
             if (excess := other.chi2 - main.chi2) < 1:
                 kind = "a second, higher maximum" if excess < -1e-6 else "a second maximum"
                 place = ", on ".join(

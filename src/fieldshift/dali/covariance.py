@@ -1,12 +1,21 @@
 """Covariance matrices: their checks, and the whitening that turns χ² into a sum of squares."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy  # loads scipy.linalg when it is first used, which variances alone never do
 from numpy.typing import ArrayLike
 
 from fieldshift.errors import InputError
 
-__all__ = ["Whitening", "checked_covariance", "hartlap_factor", "inverted"]
+__all__ = [
+    "Whitening",
+    "checked_covariance",
+    "covariance_entries",
+    "hartlap_factor",
+    "inverted",
+    "kept_points",
+]
 
 ASYMMETRY = 1e-5
 """In the correlation matrix: more than single precision or six printed digits can explain."""
@@ -74,6 +83,32 @@ def hartlap_factor(simulations: int, covariance: np.ndarray) -> float:
     return (simulations - size - 2) / (simulations - 1)
 
 
+def kept_points(keep: ArrayLike | None, size: int) -> np.ndarray:
+    """The mask of a scale cut that is given as one, or as indices."""
+    kept = np.zeros(size, dtype=bool)
+    try:
+        kept[slice(None) if keep is None else np.asarray(keep)] = True
+    except IndexError as error:
+        raise InputError(f"keep needs indices of data points, or a mask: {error}") from None
+    if not kept.any():
+        raise InputError("keep leaves no data point")
+    return kept
+
+
+def covariance_entries(function: Callable, size: int, dense: bool, theta: np.ndarray) -> np.ndarray:
+    """The lower triangle if ``dense``, or the variances, of the covariance ``function(theta)``."""
+    matrix = np.array(function(theta), dtype=float, ndmin=1)
+    if matrix.shape not in ((size,), (size, size)):
+        raise InputError(f"it has the shape {matrix.shape}, for {size} data points")
+    if not dense and matrix.ndim == 1 and matrix.min() > 0:
+        return matrix
+    matrix = checked_covariance(matrix)
+    if not dense and matrix.ndim == 2:
+        raise InputError("it has correlations here, but none at the fiducial point")
+    full = np.diag(matrix) if dense and matrix.ndim == 1 else matrix
+    return full[np.tril_indices(size)] if dense else matrix
+
+
 class Whitening:
     """The linear map W with WᵀW = C⁻¹, on the data points that a scale cut keeps."""
 
@@ -84,16 +119,9 @@ class Whitening:
         keep: ArrayLike | None = None,
         simulations: int | None = None,
     ) -> None:
-        self.size = len(covariance)
-        self._kept: np.ndarray | slice = slice(None)
-        if keep is not None:
-            try:
-                self._kept = kept = np.unique(np.arange(self.size)[np.asarray(keep)])
-            except IndexError as error:
-                raise InputError(f"keep needs indices of data points, or a mask: {error}") from None
-            if not len(kept):
-                raise InputError("keep leaves no data point")
-            covariance = covariance[np.ix_(*[kept] * covariance.ndim)]
+        self.size, kept = len(covariance), kept_points(keep, len(covariance))
+        self._kept = slice(None) if kept.all() else kept
+        covariance = covariance if kept.all() else covariance[np.ix_(*[kept] * covariance.ndim)]
         self.rows = len(covariance)
         factor = 1 if simulations is None else hartlap_factor(simulations, covariance)
         scale = np.sqrt(covariance if covariance.ndim == 1 else np.diag(covariance))
@@ -103,11 +131,8 @@ class Whitening:
             self._mixing = scipy.linalg.lapack.dtrtri(
                 _correlation_factor(covariance, scale), lower=1
             )[0]
-
-    @property
-    def flops(self) -> int:
+        self.flops = self.rows**covariance.ndim
         """The cost of whitening one vector."""
-        return self.rows if self._mixing is None else self.rows**2
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         """Whiten along the last axis."""

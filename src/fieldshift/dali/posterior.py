@@ -1,10 +1,11 @@
-"""A posterior as a sum of squares, whether of the true model or of its expansion."""
+"""A posterior, whether of the true model or of its expansion."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fieldshift.dali.likelihood import Likelihood
 from fieldshift.dali.parameters import ParameterSpace
 
 __all__ = ["Budget", "NoAnswer", "OverBudget", "ParameterPosterior", "noise_variance"]
@@ -40,9 +41,10 @@ class Budget:
 
 @dataclass(frozen=True, eq=False)
 class ParameterPosterior:
-    """exp(−½|Δ − μ(δ)|²) inside the bounds and constraints. Points are offsets (k, parameters)."""
+    """exp(−χ²/2) inside the bounds and constraints. Points are offsets (k, parameters)."""
 
     space: ParameterSpace
+    likelihood: Likelihood
     predict: Callable[[np.ndarray], np.ndarray]
     """μ, whitened and with the priors' rows; NaN where the model fails."""
     mismatch: np.ndarray
@@ -78,16 +80,20 @@ class ParameterPosterior:
         self.budget.spend(len(offsets))
         return self.mismatch - self.predict(offsets)
 
+    def chi2(self, residuals: np.ndarray) -> np.ndarray:
+        return self.likelihood.chi2(self.mismatch, residuals)
+
+    def score(self, residuals: np.ndarray) -> np.ndarray:
+        return self.likelihood.score(self.mismatch, residuals)
+
     def log_density(self, offsets: np.ndarray) -> np.ndarray:
         """−χ²/2: −∞ where a point is not allowed, and NaN where the model fails."""
         values = np.full(len(offsets), -np.inf)
         allowed = np.flatnonzero(self.space.allows(offsets))
-        stride = min(max(2_000_000 // len(self.mismatch), 256), 16_384)
+        stride = min(max(2_000_000 // len(self.mismatch), 64), 16_384)
         for start in range(0, len(allowed), stride):
             rows = allowed[start : start + stride]
-            residuals = self.residuals(offsets[rows])
-            with np.errstate(over="ignore"):
-                values[rows] = -np.einsum("kr,kr->k", residuals, residuals) / 2
+            values[rows] = -self.chi2(self.residuals(offsets[rows])) / 2
         return values
 
 

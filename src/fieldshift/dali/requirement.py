@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from fieldshift.dali.posterior import NoAnswer, OverBudget
+from fieldshift.dali.yardsticks import Level
 from fieldshift.errors import InputError
 
 __all__ = ["Requirement", "first_crossing"]
@@ -22,14 +23,15 @@ class Requirement:
     amplitude: float
     error: float = np.nan
     parameter: str = ""
-    """The one that gets there first."""
+    """The one that gets there first, or the two of a pair."""
+    against: str = ""
+    """Whose σ that is measured in: ``fisher`` or ``posterior``."""
     note: str = ""
 
 
 def first_crossing(
-    shifts: Callable[[float], tuple[np.ndarray, np.ndarray]],
+    shifts: Callable[[float], Level],
     d_data: Callable[[float], float],
-    names: list[str],
     *,
     fraction: float,
     start: float,
@@ -38,16 +40,15 @@ def first_crossing(
     """March outward with the sign of ``start``, then refine the first crossing.
 
     Args:
-        shifts: Maps an amplitude to the named parameters' shifts and their errors, in σ.
+        shifts: Maps an amplitude to the largest shift, in σ.
         d_data: Maps an amplitude to the size of the mismatch.
-        names: Of the parameters.
         fraction: The shift that counts, in σ.
         start: A typical amplitude.
         limit: The largest |amplitude| to try.
     """
 
     def reach(amplitude: float) -> float:
-        return float(np.abs(shifts(amplitude)[0]).max())
+        return shifts(amplitude).size
 
     below, level, short = 0.0, 0.0, f"no shift reaches {fraction:g}σ up to"
     above, undefined, failures = np.copysign(min(abs(start), limit), start), np.inf, []
@@ -82,14 +83,12 @@ def first_crossing(
         root = scipy.optimize.brentq(
             lambda a: reach(a) - fraction, below, above, xtol=1e-4 * abs(above)
         )
-        values, errors = shifts(root)
+        size, error, name, against, _ = shifts(root)
     except (NoAnswer, InputError) as failure:
         so_far = f"{short} amplitude {below:.3g}; beyond it, " if below else ""
         return Requirement(np.nan, note=f"{so_far}{failure}")
-    first = int(np.abs(values).argmax())
-    miss = abs(abs(values[first]) - fraction)
-    if miss > 0.02 * fraction + 4 * errors[first]:
+    if (miss := abs(size - fraction)) > 0.02 * fraction + 4 * error:
         note = f"the maximum jumps past {fraction:g}σ here"
-        return Requirement(root, 1e-4 * abs(above), names[first], note)
+        return Requirement(root, 1e-4 * abs(above), name, against, note)
     slope = (level - reach(below)) / abs(above - below)
-    return Requirement(root, float(np.hypot(miss, errors[first]) / slope), names[first])
+    return Requirement(root, float(np.hypot(miss, error) / slope), name, against)

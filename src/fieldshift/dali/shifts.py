@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fieldshift.dali.distances import fisher_distance
-
-__all__ = ["RELIABLE", "Approximation", "Estimate", "Shift"]
+__all__ = ["RELIABLE", "Approximation", "Estimate", "Shift", "fisher_distance", "fractional_error"]
 
 RELIABLE = 0.1
 """An approximation is reliable within this many σ of the checked answer, in every parameter."""
@@ -22,10 +20,14 @@ class Estimate:
     """The numerical standard error; NaN for a closed form."""
     method: str = ""
     note: str = ""
+    sigma: np.ndarray | float = np.nan
+    """The Fisher error at a best fit, or the posterior's standard deviation about a mean."""
+    chi2: float = np.nan
 
     @classmethod
     def missing(cls, size: int, note: str) -> "Estimate":
-        return cls(np.full(size, np.nan), np.full(size, np.nan), note=note)
+        nothing = np.full(size, np.nan)
+        return cls(nothing, nothing, "", note, nothing)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         error = np.hypot(self.error, other.error)
@@ -57,7 +59,7 @@ class Approximation:
 
 @dataclass(frozen=True)
 class Shift:
-    """The checked shift of one estimator: inferred minus true, for each of ``names``."""
+    """The checked shift of one estimator, for each of ``names``."""
 
     names: tuple[str, ...]
     value: np.ndarray
@@ -73,6 +75,8 @@ class Shift:
     """What is left of d_data² at the maximum, priors included."""
     calls: int
     """The model calls that this check added."""
+    inferred: Estimate
+    """The values themselves."""
     approximations: Mapping[str, Approximation] = field(default_factory=dict)
 
     @property
@@ -87,3 +91,13 @@ class Shift:
         rows = zip(self.names, self.value, self.error, self.in_sigma, strict=True)
         lines = [f"{n:<{width}}  {v:+.5g} ± {e:.1g}  ({s:+.3f}σ)" for n, v, e, s in rows]
         return "\n".join([*(lines if self.method else []), self.note]).strip()
+
+
+def fisher_distance(difference: np.ndarray, fisher: np.ndarray) -> np.ndarray:
+    """√(δᵀFδ) along the last axis, Eq. 30."""
+    return np.sqrt(np.abs(np.einsum("...a,ab,...b->...", difference, fisher, difference)))
+
+
+def fractional_error(predicted: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """|predicted − exact| / |exact|, Eq. 31; NaN where the exact shift is zero."""
+    return np.abs(predicted - exact) / np.where(exact == 0, np.nan, np.abs(exact))

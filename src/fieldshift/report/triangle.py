@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from fieldshift.report.style import GREY, new_figure, plain
+from fieldshift.report.style import GREY, new_figure
 
 __all__ = ["Layer", "Marginals", "draw_contours", "legend_handle", "triangle"]
 
@@ -97,6 +97,7 @@ def legend_handle(layer: Layer) -> Patch | Line2D:
 
 
 def triangle(names: Sequence[str], fiducial: np.ndarray, layers: Sequence[Layer]) -> Figure:
+    """``names`` are Matplotlib's text, so any plain ones need ``plain``."""
     size = len(names)
     side = min(3 + 1.3 * size, 8.5)
     figure, grid = new_figure(size, size, size=(side, 0.9 * side), squeeze=False, sharex="col")
@@ -117,13 +118,13 @@ def triangle(names: Sequence[str], fiducial: np.ndarray, layers: Sequence[Layer]
             else:
                 axes.plot(x, density / density.max(), color=layer.colour, linestyle=layer.line)
         axes.axvline(fiducial[i], color=GREY, linewidth=0.6, linestyle=":")
-        axes.set(xlim=limits[i], xlabel=plain(names[i]) if j == size - 1 else None)
+        axes.set(xlim=limits[i], xlabel=names[i] if j == size - 1 else None)
         axes.xaxis.set_major_locator(MaxNLocator(4 if size < 4 else 3, prune="both"))
         if i == j:
             axes.set(ylim=(0, 1.08), yticks=[])
         else:
             axes.axhline(fiducial[j], color=GREY, linewidth=0.6, linestyle=":")
-            axes.set(ylim=limits[j], ylabel=None if i else plain(names[j]))
+            axes.set(ylim=limits[j], ylabel=None if i else names[j])
             axes.yaxis.set_major_locator(MaxNLocator(4, prune="both"))
             axes.tick_params(labelleft=not i)
             axes.yaxis.offsetText.set_visible(not i)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fieldshift.dali.covariance import Whitening
+from fieldshift.dali.likelihood import Likelihood
 
 __all__ = ["AxisFit", "fit_within_scale"]
 
@@ -41,7 +41,7 @@ class AxisFit:
 
 
 def fit_within_scale(
-    offsets: np.ndarray, changes: np.ndarray, whiten: Whitening, floor: float, peak: float
+    offsets: np.ndarray, changes: np.ndarray, whiten: Likelihood, floor: float, peak: float
 ) -> AxisFit:
     """The fit of those points that the series can reach.
 
@@ -72,7 +72,7 @@ def fit_within_scale(
     return fit
 
 
-def _fit(offsets: np.ndarray, changes: np.ndarray, whiten: Whitening, floor: float) -> AxisFit:
+def _fit(offsets: np.ndarray, changes: np.ndarray, whiten: Likelihood, floor: float) -> AxisFit:
     """Gaussian-process regression, with the most likely scale, height and noise."""
     reach, count = abs(offsets[-1]), len(offsets) - 1
     x = offsets / reach

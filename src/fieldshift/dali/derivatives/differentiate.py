@@ -5,15 +5,14 @@ from math import comb
 
 import numpy as np
 
-from fieldshift.dali.covariance import Whitening
-from fieldshift.dali.derivatives.accuracy import undetermined
 from fieldshift.dali.derivatives.stencil import Stencil, call_limit
 from fieldshift.dali.derivatives.steps import Axes
-from fieldshift.dali.derivatives.validation import unexplained_miss
+from fieldshift.dali.derivatives.validation import undetermined, unexplained_miss
 from fieldshift.dali.expansion import Expansion, principal_axes
-from fieldshift.dali.model import Evaluator, Model
+from fieldshift.dali.likelihood import Likelihood
 from fieldshift.dali.monomials import monomials
 from fieldshift.dali.parameters import ParameterSpace
+from fieldshift.dali.probes import Probes
 from fieldshift.errors import InputError
 
 __all__ = ["Derivatives", "differentiate", "plan_stencil"]
@@ -45,16 +44,16 @@ class Derivatives:
         """∂ⁿm/∂θᵃ…, with the data on the first axis."""
         return np.moveaxis(self.packed[monomials(len(self.steps)).index[order]], -1, 0)
 
-    def expansion(self, space: ParameterSpace, whiten: Whitening) -> Expansion:
+    def expansion(self, space: ParameterSpace, whiten: Likelihood) -> Expansion:
         """Whitened, and with the rows of the Gaussian priors."""
         packed = space.padded(whiten(self.packed))
         packed[: space.size, whiten.rows :] = space.prior
         return Expansion(space.size, packed)
 
 
-def plan_stencil(model: Model, space: ParameterSpace, whiten: Whitening) -> tuple[Stencil, Axes]:
+def plan_stencil(probes: Probes) -> tuple[Stencil, Axes]:
     """The search for the steps, which must come before the calls that can all run at once."""
-    axes, size = Axes(Evaluator(model, space, whiten.size), whiten), space.size
+    axes, space, size = Axes(probes), probes.space, probes.space.size
     axes.refine(call_limit(size) - 2 * (size + comb(size + 2, 3)) - 3 * (size + 2))
     steps = axes.steps(3)
     # Along a narrow, curved degeneracy, no steps on the parameters' own axes may be long enough.
@@ -63,15 +62,19 @@ def plan_stencil(model: Model, space: ParameterSpace, whiten: Whitening) -> tupl
     return turned or Stencil(steps, axes.lower, axes.upper), axes
 
 
-def differentiate(model: Model, space: ParameterSpace, whiten: Whitening) -> Derivatives:
+def differentiate(probes: Probes) -> Derivatives:
     """Finite differences, or the model's own derivatives, checked against the model a σ away.
 
     After a failed check the stencil turns to the posterior's own axes, where neither a glitch nor
     a degeneracy amplifies its errors. If it can't, or has already, its steps change.
     """
-    stencil, axes = plan_stencil(model, space, whiten)
-    adjustable, stretch = np.isnan(space.steps).all() and not model.derivatives, 1.0
-    found = _supplied(axes) if model.derivatives else _differences(stencil, axes)
+    supplied = any(each.model.derivatives for each in probes.evaluators)
+    if supplied and (len(probes.evaluators) > 1 or len(probes.counts)):
+        raise InputError("exact derivatives need a single probe, with a fixed covariance")
+    stencil, axes = plan_stencil(probes)
+    space, whiten = probes.space, axes.whiten
+    adjustable, stretch = np.isnan(space.steps).all() and not supplied, 1.0
+    found = _supplied(axes) if supplied else _differences(stencil, axes)
     for attempt in range(ATTEMPTS):
         expansion = found.expansion(space, whiten)
         if undetermined(expansion, whiten(found.errors[0]), space.names):
@@ -101,8 +104,8 @@ def _turned(axes: Axes, stretch: float) -> Stencil | None:
     basis = principal_axes(axes.root)
     room = (np.minimum(axes.upper, -axes.lower) / (np.abs(basis) + 1e-300)).min(axis=1) / 3
     step = stretch * max(0.4, 2 * axes.each("noise").max() ** (1 / 3))
-    stencil = Stencil.turned(np.minimum(step, room)[:, None] * basis)
-    return stencil if room.min() > 0.1 and axes.space.allows(stencil.offsets).all() else None
+    stencil = Stencil.turned(np.minimum(step, room)[:, None] * basis) if room.min() > 0.1 else None
+    return stencil if stencil and axes.space.allows(stencil.offsets).all() else None
 
 
 def _differences(stencil: Stencil, axes: Axes) -> Derivatives:
@@ -133,12 +136,11 @@ def _described(axes: Axes, packed: np.ndarray, errors: np.ndarray, step: np.ndar
 
 
 def _supplied(axes: Axes) -> Derivatives:
-    space, function, points = axes.space, axes.evaluate.model.derivatives, axes.whiten.size
-    assert function is not None
-    origin = np.zeros((1, space.size))
-    where = f"at {space.describe(origin[0], digits=10)}"
+    space, model, points = axes.space, axes.evaluate.evaluators[0].model, len(axes.prediction)
+    assert model.derivatives
+    where = f"at {space.describe(0 * space.fiducial, digits=10)}"
     try:
-        tensors = [np.asarray(t, dtype=float) for t in function(space.arguments(origin)[0])]
+        tensors = [np.asarray(t, dtype=float) for t in model.derivatives(space.centre.copy())]
     except Exception as error:
         raise InputError(
             f"the derivatives raised {type(error).__name__} ({error}) {where}"

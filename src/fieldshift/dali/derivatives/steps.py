@@ -6,9 +6,8 @@ agree with each other on the slope between two jumps of a Boltzmann code.
 
 import numpy as np
 
-from fieldshift.dali.covariance import Whitening
 from fieldshift.dali.derivatives.axis import AxisFit, fit_within_scale
-from fieldshift.dali.model import Evaluator
+from fieldshift.dali.probes import Probes
 from fieldshift.errors import InputError
 
 __all__ = ["Axes"]
@@ -27,10 +26,11 @@ class Axes:
     ``lower`` and ``upper`` are the bounds, drawn in where the model turns out to fail.
     """
 
-    def __init__(self, evaluate: Evaluator, whiten: Whitening) -> None:
-        self.evaluate, self.whiten = evaluate, whiten
-        self.space = space = evaluate.space
-        self.prediction = evaluate(np.zeros((1, space.size)))[0]
+    def __init__(self, evaluate: Probes) -> None:
+        self.evaluate, self.space = evaluate, (space := evaluate.space)
+        self.prediction = evaluate.at(space.centre)
+        # Steps come from all the data, so that every scale cut shares them.
+        self.whiten = whiten = evaluate.likelihood(self.prediction)
         self.signal = max(float(np.linalg.norm(whiten(self.prediction))), 1)
         self.lower, self.upper = space.lower.copy(), space.upper.copy()
         self._known: list[dict[float, np.ndarray]] = [{} for _ in space.names]
@@ -99,8 +99,15 @@ class Axes:
 
     def changes(self, offsets: np.ndarray) -> np.ndarray:
         """The predictions less the fiducial one; NaN where the model fails."""
-        changes = self.evaluate(offsets, strict=False)
+        changes = self.evaluate(self.space.arguments(offsets))
         changes -= self.prediction
+        empty = self.evaluate.counts[self.prediction[self.evaluate.counts] == 0]
+        for column in empty[(changes[:, empty] > 0).any(axis=0)]:
+            raise InputError(
+                f"data point {np.searchsorted(self.evaluate.points, column)} expects no count at "
+                "the fiducial point but some next to it, which leaves no Fisher error; add a "
+                "background, or move the fiducial point"
+            )
         return changes
 
     def explore(self, offsets: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import scipy
 from fieldshift.dali.posterior import NoAnswer, ParameterPosterior
 from fieldshift.statistics import jackknife_error
 
-__all__ = ["Nodes", "failure_note", "normalized", "sobol"]
+__all__ = ["Nodes", "estimate", "failure_note", "hellinger_squared", "normalized", "sobol"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +29,9 @@ class Nodes:
         totals = np.maximum(rows.sum(axis=1, keepdims=True), 1e-300)
         return cls(offsets, rows / totals, method)
 
-    def estimate(self, variants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The value and the standard error of a result that has one row for each of ``weights``."""
-        if len(variants) == 2:
-            return variants[0], np.abs(variants[1] - variants[0])
-        return variants[0], jackknife_error(variants[1:])
-
     def average(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean of values (points, columns), and its standard error."""
-        return self.estimate(self.weights @ values)
+        return estimate(self.weights @ values)
 
     @property
     def covariance(self) -> np.ndarray:
@@ -54,6 +48,13 @@ class Nodes:
         """Some of the points, and how often each is taken in ``count`` evenly spaced draws."""
         taken = np.diff(np.floor(count * np.cumsum(self.weights[0]) + 0.5), prepend=0)
         return self.offsets[taken > 0], taken[taken > 0]
+
+
+def estimate(variants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The value and the standard error of a result that has a row for each of ``Nodes.weights``."""
+    if len(variants) <= 2:
+        return variants[0], np.abs(variants[-1] - variants[0])
+    return variants[0], jackknife_error(variants[1:])
 
 
 def normalized(log_weights: np.ndarray) -> np.ndarray:
@@ -75,6 +76,20 @@ def failure_note(posterior: ParameterPosterior, nodes: Nodes, failed: np.ndarray
     if radii.sum(axis=0).min() < scipy.special.chdtri(posterior.space.size, 1e-3):
         raise NoAnswer(f"{posterior.failure()}, inside the posterior; set bounds that exclude it")
     return f"{posterior.failure()}; such points, all far in the tails, count as excluded"
+
+
+def hellinger_squared(
+    one: tuple[ParameterPosterior, Nodes], other: tuple[ParameterPosterior, Nodes]
+) -> float:
+    """H² = 1 − ∫√(pq), from (∫√(pq))² = ⟨√(q/p)⟩_p ⟨√(p/q)⟩_q, in which normalizations cancel."""
+    log_overlap = 0.0
+    for (own, nodes), (far, _) in ((one, other), (other, one)):
+        used = nodes.weights[0] > 0
+        offsets = nodes.offsets[used]
+        ratios = (far.log_density(offsets) - own.log_density(offsets)) / 2
+        terms = np.nan_to_num(ratios, nan=-np.inf) + np.log(nodes.weights[0, used])
+        log_overlap += np.logaddexp.reduce(terms) / 2
+    return max(0.0, float(-np.expm1(log_overlap)))
 
 
 def sobol(size: int, count: int, seed: int | np.random.Generator) -> np.ndarray:

@@ -26,14 +26,14 @@ ACCEPTABLE = 0.03
 """The error, in standard deviations, that will do when the budget runs out."""
 
 
+@np.errstate(all="ignore")
 def sample(
     posterior: ParameterPosterior,
     maxima: Sequence[Maximum],
-    *,
     seed: int,
     tolerance: float,
     independent: float,
-    fall_back: bool = True,
+    fall_back: bool,
 ) -> Nodes:
     """Weighted samples whose mean is good to ``tolerance`` posterior standard deviations.
 

@@ -58,6 +58,11 @@ def climb(
     It stops where the next step would be ``tolerance`` long in the local Fisher metric. With
     ``friction``, points drop to the floor of a valley but hardly slide along it.
     """
+
+    def _chi2(residuals: np.ndarray) -> np.ndarray:
+        values = posterior.chi2(residuals)
+        return np.where(values < 1e100, values, np.inf)
+
     offsets, size = starts.copy(), posterior.space.size
     residuals = posterior.residuals(offsets)
     chi2 = _chi2(residuals)
@@ -72,18 +77,18 @@ def climb(
         rows = np.flatnonzero(active)
         if not len(rows):
             break
-        here, slope, residual = offsets[rows], slopes[rows], residuals[rows]
+        here, slope, score = offsets[rows], slopes[rows], posterior.score(residuals[rows])
         # A parameter that presses against its bound stays there.
-        pull = np.einsum("kpr,kr->kp", slope, residual)
+        pull = np.einsum("kpr,kr->kp", slope, score)
         slope[here == np.where(pull > 0, posterior.space.upper, posterior.space.lower)] = 0
         curvature = slope @ slope.mT
         floor = friction + 1e-14 * np.trace(curvature, axis1=1, axis2=2)
         curvature += (damping[rows] + floor)[:, None, None] * np.eye(size)
-        steps = _steps(curvature, slope, residual)
+        steps = _steps(curvature, slope, score)
         change = np.einsum("kp,kpr->kr", steps, slope)
-        promised = chi2[rows] - _chi2(residual - change)
+        promised = np.einsum("kr,kr->k", change, 2 * score - change)
         # Nothing is gained by steps that change χ² by less than its noise.
-        going = promised > tolerance**2 + noise * np.sqrt(chi2[rows])
+        going = promised > tolerance**2 + noise * np.linalg.norm(score, axis=1)
         active[rows] = going
         if not going.any():
             break
@@ -92,7 +97,7 @@ def climb(
         gain = (chi2[rows] - _chi2(found)) / promised[going]
         # In a curved valley, a second step aimed with the first one's miss lands on the floor.
         if (again := np.isfinite(gain) & (gain < 0.75)).any():
-            aim = (found + change[going])[again]
+            aim = (posterior.score(found) + change[going])[again]
             bent = _steps(curvature[again], slope[again], aim)
             second, better = _try(posterior, here[again], bent)
             wins = _chi2(better) < _chi2(found[again])
@@ -105,11 +110,6 @@ def climb(
         offsets[rows[kept]], residuals[rows[kept]] = trial[kept], found[kept]
         chi2 = _chi2(residuals)
     return offsets, chi2
-
-
-def _chi2(residuals: np.ndarray) -> np.ndarray:
-    values = np.einsum("kr,kr->k", residuals, residuals)
-    return np.where(values < 1e100, values, np.inf)
 
 
 def _steps(curvatures: np.ndarray, slopes: np.ndarray, residuals: np.ndarray) -> np.ndarray:

@@ -36,6 +36,14 @@ class LocalModel:
         """The surrogate's, which costs no call."""
         return self.posterior.mismatch - self.surrogate.predict(offset[None])[0]
 
+    def chi2(self, offset: np.ndarray) -> float:
+        return float(self.posterior.chi2(self.residual(offset)))
+
+    def noise(self, offset: np.ndarray) -> float:
+        """The standard deviation of χ² from the model's noise."""
+        score = self.posterior.score(self.residual(offset))
+        return 2 * np.sqrt(noise_variance(self.posterior.noise, score))
+
     def shows_curvature(self, offset: np.ndarray, misses: np.ndarray) -> bool:
         """Whether ``misses`` near ``offset`` are above the noise, and beyond the steps."""
         far = np.abs(self._duals @ (offset - self.surrogate.anchor)).max() > 1
@@ -68,7 +76,9 @@ class LocalModel:
         """
         posterior, anchor, steps = self.posterior, self.surrogate.anchor, self._steps
         lengths = np.linalg.norm(steps @ self.surrogate.expansion.first, axis=1)
-        long = lengths**2 * self._cubic * np.linalg.norm(self.residual(anchor)) > 1e-4
+        long = (
+            lengths**2 * self._cubic * np.linalg.norm(posterior.score(self.residual(anchor))) > 1e-4
+        )
         lines: list[int] = []
         wanted: list[float] = []
         for line, (step, more) in enumerate(zip(steps, long, strict=True)):
@@ -107,15 +117,15 @@ class LocalModel:
         self.surrogate, self.central = surrogate.bent(self._duals, seen[:, None] * curves), True
 
     def gradient_errors(self, residual: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Independent errors of ``first`` · ``residual``, one a row: from noise, and from bends."""
-        noise, duals = self.posterior.noise, self._duals
+        """Independent errors of ∂ ln L/∂δ, one a row: from noise, and from bends."""
+        noise, duals, score = self.posterior.noise, self._duals, self.posterior.score(residual)
         # Each slope has noise, and so have the values here and at the fiducial point.
         noisy = [
-            (np.sqrt(noise_variance(noise, residual)) * self._gains)[:, None] * duals,
+            (np.sqrt(noise_variance(noise, score)) * self._gains)[:, None] * duals,
             noise @ first.T * np.sqrt(2 / len(noise)),
             np.linalg.qr(first.T, mode="r") * np.sqrt(2 * np.mean(noise**2)),
         ]
-        return np.vstack(noisy), (self._bends @ residual)[:, None] * duals
+        return np.vstack(noisy), (self._bends @ score)[:, None] * duals
 
     def undefined(self) -> NoAnswer:
         failure = self.posterior.failure()

@@ -1,4 +1,4 @@
-"""A posterior's maxima: the one that grows out of the fiducial point, and any others."""
+"""A posterior's maxima: the one that grows out of a known one, and any others."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -21,14 +21,18 @@ DEPTH = 25
 
 
 class Branch:
-    """The maximum that leaves the fiducial point as a systematic's amplitude grows from zero."""
+    """The maximum, as a systematic's amplitude grows from zero."""
 
     def __init__(self, mismatch: Callable[[float], np.ndarray], expansion: Expansion) -> None:
         self.mismatch, self.expansion = mismatch, expansion
-        self._reached = {0.0: (np.zeros(expansion.size), Surrogate.of(expansion))}
+        self._reached: dict[float, tuple[np.ndarray, Surrogate]] = {}
 
-    def follow(self, posterior: ParameterPosterior, amplitude: float) -> Maximum:
-        """Follow it on the surrogate, as far as that predicts the model, then measure again."""
+    def follow(self, posterior: ParameterPosterior, amplitude: float, start: np.ndarray) -> Maximum:
+        """Follow it from ``start`` on the surrogate, as far as that holds, then measure again."""
+        if not self._reached:
+            self._reached[0] = start, Surrogate.of(self.expansion)
+            if start.any():
+                self._reached[0] = start, _anchored(posterior, self.expansion, start).surrogate
         now = max((a for a in self._reached if 0 <= a * amplitude <= amplitude**2), key=abs)
         offset, surrogate = self._reached[now]
         local, shortest = LocalModel(posterior, surrogate), abs(amplitude) / 20
@@ -100,19 +104,11 @@ def refit_others(
     starts: Iterable[np.ndarray],
 ) -> list[Maximum]:
     """The maxima other than ``known`` that refits reach within the budget, highest first."""
-    found, linear = [known], expansion.truncated(1)
+    found = [known]
     for start in starts:
         local = None
         try:
-            value = posterior.mismatch - posterior.residuals(start[None])[0]
-            misses = [value - each.predict(start[None])[0] for each in (expansion, linear)]
-            if not np.abs(value).max() < 1e50:
-                continue
-            # Far out the expansion is worse than none.
-            far = int(np.linalg.norm(misses[0]) > 0.5 * np.linalg.norm(misses[1]))
-            surrogate = replace(Surrogate.of((expansion, linear)[far]), anchor=start)
-            local = LocalModel(posterior, surrogate)
-            local.move(start, misses[far])
+            local = _anchored(posterior, expansion, start)
             other = refit(local, rival=known.offset)
         except (NoAnswer, np.linalg.LinAlgError) as failure:
             other = _higher_point(local, known) if local else None
@@ -123,10 +119,23 @@ def refit_others(
     return sorted(found[1:], key=lambda each: each.chi2)
 
 
+def _anchored(posterior: ParameterPosterior, expansion: Expansion, start: np.ndarray) -> LocalModel:
+    """Far out the expansion is worse than none, and then only its slopes are used."""
+    value = posterior.mismatch - posterior.residuals(start[None])[0]
+    if not np.abs(value).max() < 1e50:
+        raise NoAnswer(posterior.failure())
+    guides = expansion, expansion.truncated(1)
+    misses = [value - each.predict(start[None])[0] for each in guides]
+    far = int(np.linalg.norm(misses[0]) > 0.5 * np.linalg.norm(misses[1]))
+    local = LocalModel(posterior, replace(Surrogate.of(guides[far]), anchor=start))
+    local.move(start, misses[far])
+    return local
+
+
 def _higher_point(local: LocalModel, known: Maximum) -> Maximum | None:
     """A point above the known maximum must be told, even if it can't be made precise."""
     anchor = local.surrogate.anchor
-    chi2 = float(np.sum(local.residual(anchor) ** 2))
+    chi2 = local.chi2(anchor)
     higher = local.surrogate.value.any() and chi2 < known.chi2 - 1e-2
     return replace(known, offset=anchor, chi2=chi2, boundaries=()) if higher else None
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldshift.dali.maximizing.differences import LocalModel
 from fieldshift.dali.maximizing.surrogate import Surrogate
-from fieldshift.dali.posterior import NoAnswer, noise_variance
+from fieldshift.dali.posterior import NoAnswer
 
 __all__ = ["Maximum", "refit"]
 
@@ -69,12 +69,12 @@ def refit(local: LocalModel, rival: np.ndarray | None = None) -> Maximum | None:
 def _try(local: LocalModel, trial: np.ndarray, radius: float) -> float:
     """Move to ``trial`` unless χ² is worse there, and return the next radius."""
     posterior, anchor = local.posterior, local.surrogate.anchor
-    here, promised, miss = local.residual(anchor), local.residual(trial), local.miss(trial[None])[0]
+    here, miss = local.chi2(anchor), local.miss(trial[None])[0]
     length = np.abs((trial - anchor) / posterior.sigma).max()
-    noise = 6 * np.sqrt(noise_variance(posterior.noise, here)) + posterior.noise_size**2
-    if (gain := here @ here - (promised - miss) @ (promised - miss) + noise) > 0:
+    noise = 3 * local.noise(anchor) + posterior.noise_size**2
+    if (gain := here - posterior.chi2(local.residual(trial) - miss) + noise) > 0:
+        good = gain > (here - local.chi2(trial)) / 2
         local.move(trial, miss)
-        good = gain > (here @ here - promised @ promised) / 2
         return max(radius, 2 * length) if good else max(length / 2, radius / 4)
     if local.shows_curvature(trial, miss):
         local.surrogate = local.surrogate.through(trial, miss)
@@ -90,20 +90,22 @@ def _described(
     That is its errors from noise in σ, for a saddle a point downhill, and whether it is firm: about
     as narrow in every direction as the fiducial posterior, so that no error is much amplified.
     """
-    space, sigma, root = local.posterior.space, local.posterior.sigma, local.posterior.root
-    residual = local.residual(offset)
-    first, hessian = local.surrogate.derivatives(offset, residual)
+    posterior, residual = local.posterior, local.residual(offset)
+    space, sigma, root = posterior.space, posterior.sigma, posterior.root
+    first, bend = local.surrogate.derivatives(offset, score := posterior.score(residual))
+    curvature, truth = posterior.likelihood.curvature, posterior.mismatch
+    hessian = curvature(truth, residual, root @ first) - root @ bend @ root.T
     values, vectors = np.linalg.eigh(hessian)
     inverse = (vectors / (np.abs(values) + 1e-12)) @ vectors.T @ root
     noisy, bent = (rows @ root.T @ inverse for rows in local.gradient_errors(residual, first))
     near = space.boundaries(offset, 1e-4 * sigma)
     # SLSQP goes by values, which leave half the digits to a Newton step.
-    if np.abs((newton := root @ first @ residual @ inverse) / sigma).max() < 1e-4 and not near:
+    if np.abs((newton := root @ first @ score @ inverse) / sigma).max() < 1e-4 and not near:
         offset = offset + newton
     found = Maximum(
         offset=offset,
-        chi2=float(residual @ residual),
-        fisher=first @ first.T * np.outer(sigma, sigma),
+        chi2=float(posterior.chi2(residual)),
+        fisher=curvature(truth - residual, 0 * residual, sigma[:, None] * first),
         errors=np.vstack([offset - local.surrogate.anchor, noisy, bent]),
         boundaries=near,
     )
@@ -121,7 +123,7 @@ def _bracketed(local: LocalModel, found: Maximum, *, settled: bool) -> Maximum:
     posterior, start = local.posterior, local.surrogate
     space, sigma, root = posterior.space, posterior.sigma, posterior.root
     held = int(np.abs(np.linalg.eigh(found.fisher)[1][:, 0]).argmax())
-    noise = 2 * np.sqrt(noise_variance(posterior.noise, local.residual(found.offset))) + 1e-8
+    noise = local.noise(found.offset) + 1e-8
     width = np.linalg.inv(found.fisher + 1e-2 * np.eye(space.size))[held, held]
     stride = np.clip(np.sqrt(15 * noise * width), 0.06, 0.2) * root[:, held] @ root / sigma[held]
     stops = [_floor(local, found.offset, held, noise)]
@@ -174,10 +176,10 @@ def _floor(
         local.move(offset)
         local.make_central(thorough=True)
         local.surrogate = replace(local.surrogate, curvature=linear.curvature)
-        before = np.sum(local.residual(offset) ** 2)
+        before = local.chi2(offset)
         radius, last = radius / 3 if before > last else radius, before
         offset = local.surrogate.maximum(local.posterior, offset, radius, held)
-        if before - (chi2 := float(np.sum(local.residual(offset) ** 2))) < 2 * noise + 1e-5:
+        if before - (chi2 := local.chi2(offset)) < 2 * noise + 1e-5:
             return offset, chi2
     raise _unsettled(local, offset)
 

@@ -69,13 +69,12 @@ class Surrogate:
             curvature = curvature + crossed + crossed.swapaxes(0, 1) + along
         return Surrogate(self.expansion, offset, value, slopes, curvature)
 
-    def derivatives(self, offset: np.ndarray, residual: np.ndarray) -> tuple[np.ndarray, ...]:
-        """∂μ, (parameters, rows), and the Hessian of χ²/2 where the Fisher matrix is 1."""
+    def derivatives(self, offset: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, ...]:
+        """∂μ, (parameters, rows), and ``score`` · ∂²μ."""
         first, second = self.expansion.derivatives_at(offset)
         first = first + self.slopes + np.tensordot(offset - self.anchor, self.curvature, 1)
         pairs = self.expansion.table.index[2] - len(offset)
-        root, bend = self.expansion.root, (second @ residual)[pairs] + self.curvature @ residual
-        return first, (root @ first) @ (root @ first).T - root @ bend @ root.T
+        return first, (second @ score)[pairs] + self.curvature @ score
 
     def maximum(
         self,
@@ -94,10 +93,12 @@ class Surrogate:
         def half_chi2(z: np.ndarray) -> tuple[float, np.ndarray]:
             offset = start + z @ root
             residual = posterior.mismatch - self.predict(offset[None])[0]
-            slope, bend, skew = self.expansion.bias_tensors(residual)
-            pull = slope + (bend + skew @ offset / 2) @ offset + self.slopes @ residual
-            pull += self.curvature @ residual @ (offset - self.anchor)
-            return residual @ residual / 2, -root @ pull
+            if not (chi2 := float(posterior.chi2(residual))) < 1e30:
+                return 1e30, 0 * z
+            slope, bend, skew = self.expansion.bias_tensors(score := posterior.score(residual))
+            pull = slope + (bend + skew @ offset / 2) @ offset + self.slopes @ score
+            pull += self.curvature @ score @ (offset - self.anchor)
+            return chi2 / 2, -root @ pull
 
         low = np.maximum((space.lower - start) / sigma, -radius)
         high = np.minimum((space.upper - start) / sigma, radius)
@@ -121,7 +122,7 @@ class Surrogate:
             start + (found.x @ root).clip(low * sigma, high * sigma), space.lower, space.upper
         )
         return (
-            end if found.fun < np.inf and (space.excess(end[None]) <= 1e-5 * units).all() else start
+            end if found.fun < 1e30 and (space.excess(end[None]) <= 1e-5 * units).all() else start
         )
 
     def _dual(self, move: np.ndarray) -> np.ndarray:

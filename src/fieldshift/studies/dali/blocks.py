@@ -1,8 +1,9 @@
 """The blocks inside the config of a ``dali`` study."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -13,27 +14,38 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from fieldshift.campaign.study import AsList, ConfigPath, Settings
 
 __all__ = [
+    "SCALES",
     "Amplitudes",
-    "AsList",
     "ChainSettings",
     "CovarianceSettings",
     "CutSettings",
+    "DataKeys",
+    "DerivedBlock",
+    "Located",
     "Numbers",
     "ParameterBlock",
     "PriorSettings",
+    "ProbeSettings",
     "Reference",
     "RequirementSettings",
     "Resources",
+    "SaccSettings",
+    "ScaleSettings",
     "SystematicBlock",
     "SystematicSettings",
 ]
 
+SCALES = {"ell": ("ℓ", 1), "k": ("k", 1), "theta": ("θ", -1), "r": ("r", -1)}
+"""Each kind's symbol, and 1 if a cut drops its largest values or −1 if its smallest."""
+FUNCTION = r".+\.py:\w+|[\w.]+:\w+"
+Names = Annotated[list[str], AsList, Field(min_length=1)]
 Amplitudes = Annotated[
     list[float], AsList, Field(max_length=1000), AfterValidator(lambda a: list(dict.fromkeys(a)))
 ]
@@ -41,14 +53,20 @@ Numbers = list[float] | list[list[float]] | ConfigPath
 Bound = Annotated[float, AllowInfNan()] | None
 
 
-def _located(text: str, info: ValidationInfo) -> tuple[Path, str]:
-    if not re.fullmatch(r".+:\w+", text):
-        raise ValueError(f"{text!r} must name a function, as in model.py:predict")
-    return (info.context or {}).get("folder", Path.cwd()), text
+def _located(text: object, info: ValidationInfo) -> tuple[Path, str]:
+    return (info.context or {}).get("folder", Path.cwd()), str(text)
 
 
-Reference = Annotated[tuple[Path, str], BeforeValidator(lambda v, info: _located(str(v), info))]
-"""``file.py:function`` or ``package.module:function``, with the folder of the config."""
+def _function(located: tuple[Path, str]) -> tuple[Path, str]:
+    if not re.fullmatch(r".+:\w+", located[1]):
+        raise ValueError(f"{located[1]!r} must name a function, as in model.py:predict")
+    return located
+
+
+Located = Annotated[tuple[Path, str], BeforeValidator(_located)]
+"""Text, with the folder of the config."""
+Reference = Annotated[Located, AfterValidator(_function)]
+"""``file.py:function`` or ``package.module:function``."""
 
 
 def _shorthand(key: str) -> BeforeValidator:
@@ -56,12 +74,28 @@ def _shorthand(key: str) -> BeforeValidator:
     return BeforeValidator(lambda v: v if isinstance(v, dict | Settings) else {key: v})
 
 
+def _chosen(block: Settings, keys: Iterable[str]) -> tuple[str, Any]:
+    """The one of ``keys`` that a block has, and its value."""
+    given = [(key, getattr(block, key)) for key in keys if getattr(block, key) is not None]
+    if len(given) != 1:
+        *most, last = keys
+        raise ValueError(f"needs exactly one of {', '.join(most)} and {last}")
+    return given[0]
+
+
 class ParameterSettings(Settings):
-    fiducial: float
+    fiducial: float | None = None
     bounds: tuple[Bound, Bound] = (None, None)
     prior_sigma: PositiveFloat | None = None
     step: PositiveFloat | None = None
     fixed: bool = False
+    prior_mean: float | None = None
+    label: str | None = None
+
+
+class DerivedSettings(Settings):
+    formula: str
+    label: str | None = None
 
 
 class CovarianceSettings(Settings):
@@ -69,23 +103,88 @@ class CovarianceSettings(Settings):
     variances: Numbers | None = None
     errors: Numbers | None = None
     inverse: Numbers | None = None
+    function: Reference | None = None
     column: NonNegativeInt | str | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if len(self._forms()) != 1:
-            raise ValueError("needs exactly one of matrix, variances, errors and inverse")
-        if self.column is not None and not isinstance(self.source[1], Path):
+        if not isinstance(self.source[1], Path) and self.column is not None:
             raise ValueError("`column` is for a file")
+        if self.options and not self.function:
+            raise ValueError("options are for a function")
         return self
-
-    def _forms(self) -> list[tuple[str, Numbers]]:
-        return [(key, value) for key, value in self if key != "column" and value is not None]
 
     @property
     def source(self) -> tuple[str, Numbers]:
-        """The key that was given, and its value."""
-        return self._forms()[0]
+        return _chosen(self, ("matrix", "variances", "errors", "inverse", "function"))
+
+
+class ScaleSettings(Settings):
+    ell: list[float] | ConfigPath | None = None
+    k: list[float] | ConfigPath | None = None
+    theta: list[float] | ConfigPath | None = None
+    r: list[float] | ConfigPath | None = None
+    column: NonNegativeInt | str | None = None
+
+    @property
+    def source(self) -> tuple[str, list[float] | Path]:
+        return _chosen(self, SCALES)
+
+
+class ColumnSettings(Settings):
+    file: list[float] | ConfigPath
+    column: NonNegativeInt | str | None = None
+
+
+class SaccSettings(Settings):
+    file: ConfigPath
+    data_types: Names | None = None
+    tracers: Names | None = None
+
+
+class DataKeys(Settings):
+    """What each probe has, and so does a study with only one."""
+
+    model: Reference | None = None
+    vectorized: bool = False
+    options: dict[str, Any] = Field(default_factory=dict)
+    likelihood: Literal["gaussian", "poisson"] = "gaussian"
+    covariance: Numbers | CovarianceSettings | None = None
+    simulations: PositiveInt | None = None
+    data: Literal["fiducial"] | Annotated[ColumnSettings, _shorthand("file")] | None = None
+    scales: ScaleSettings | Literal["ell", "k", "theta", "r", "none"] | None = None
+    sacc: Annotated[SaccSettings, _shorthand("file")] | None = None
+
+    @field_validator("covariance", mode="before")
+    @classmethod
+    def _may_be_a_function(cls, value: Any) -> Any:
+        is_function = isinstance(value, str) and re.fullmatch(FUNCTION, value)
+        return {"function": value} if is_function else value
+
+    @field_validator("scales", mode="before")
+    @classmethod
+    def _of_one_kind(cls, value: Any) -> Any:
+        kinds = [key for key in value if key in SCALES] if isinstance(value, dict) else [value]
+        if len(kinds) != 1 or kinds[0] not in (*SCALES, "none", None):
+            raise ValueError("must say which scale it is: {ell: FILE}, or k, theta or r for ell")
+        return value
+
+    @model_validator(mode="after")
+    def _one_likelihood(self) -> Self:
+        counted = self.likelihood == "poisson"
+        if counted and self.covariance is not None:
+            raise ValueError("`likelihood: poisson` takes the place of `covariance`")
+        if self.model and not (counted or self.sacc) and self.covariance is None:
+            raise ValueError("needs `covariance`, `sacc` or `likelihood: poisson`")
+        if self.simulations and (counted or getattr(self.covariance, "function", None)):
+            raise ValueError("`simulations` is for a covariance that is fixed")
+        return self
+
+
+class ProbeSettings(DataKeys):
+    model: Reference
+    parameters: Names | None = None
 
 
 class PriorSettings(Settings):
@@ -93,11 +192,11 @@ class PriorSettings(Settings):
     fisher: ConfigPath | None = None
     names: list[str] | None = None
     rename: dict[str, str] = Field(default_factory=dict)
+    mean: dict[str, float] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        if bool(self.covariance) == bool(self.fisher):
-            raise ValueError("needs exactly one of covariance and fisher")
+        _chosen(self, ("covariance", "fisher"))
         return self
 
     @property
@@ -109,6 +208,8 @@ class SystematicSettings(Settings):
     template: list[float] | ConfigPath | None = None
     contaminated: list[float] | ConfigPath | None = None
     function: Reference | None = None
+    parameter: str | None = None
+    probe: str | None = None
     sum: Annotated[dict[str, float] | list[str], Field(min_length=1)] | None = None
     column: NonNegativeInt | str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
@@ -116,9 +217,9 @@ class SystematicSettings(Settings):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        forms = (self.template, self.contaminated, self.function, self.sum)
-        if len([form for form in forms if form is not None]) != 1:
-            raise ValueError("needs exactly one of template, contaminated, function and sum")
+        form, _ = _chosen(self, ("template", "contaminated", "function", "parameter", "sum"))
+        if self.probe and form in ("parameter", "sum"):
+            raise ValueError(f"a {form} takes no `probe`")
         if self.options and not self.function:
             raise ValueError("options are for a function")
         return self
@@ -135,12 +236,27 @@ class CutSettings(Settings):
     keep: Annotated[list[NonNegativeInt | str], AsList] | None = None
     drop: Annotated[list[NonNegativeInt | str], AsList] | None = None
     mask: list[float] | ConfigPath | None = None
+    scales: tuple[Bound, Bound] | None = None
+    probe: str | None = None
 
 
 class RequirementSettings(Settings):
-    parameters: Annotated[list[str], AsList, Field(min_length=1)]
+    parameters: Annotated[list[str], AsList] = Field(default_factory=list)
+    pairs: list[tuple[str, str]] = Field(default_factory=list)
     fraction: PositiveFloat = 0.3
+    sigma: Literal["auto", "fisher", "posterior"] = "auto"
+    together: bool = False
     max_amplitude: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not self.groups:
+            raise ValueError("needs parameters or pairs")
+        return self
+
+    @property
+    def groups(self) -> list[tuple[str, ...]]:
+        return [*((name,) for name in self.parameters), *self.pairs]
 
 
 class ChainSettings(Settings):
@@ -157,4 +273,5 @@ class Resources(Settings):
 
 
 ParameterBlock = Annotated[ParameterSettings, _shorthand("fiducial")]
+DerivedBlock = Annotated[DerivedSettings, _shorthand("formula")]
 SystematicBlock = Annotated[SystematicSettings, _shorthand("template")]

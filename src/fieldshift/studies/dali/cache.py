@@ -18,12 +18,13 @@ MARK = b"fsc1"
 
 
 class DiskCache:
-    """Arrays by key. Each writer appends to a file of its own, so jobs need no locks.
+    """Arrays by ``prefix`` and key. Each writer appends to its own file, so jobs need no locks.
 
     What cannot be read or written is simply not cached.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, prefix: str = "") -> None:
+        self._prefix = prefix
         self._own = folder / f"{secrets.token_hex(8)}.calls"
         self._places: dict[str, tuple[Path, int, int, int]] = {}
         for path in sorted(folder.glob("*.calls")):
@@ -39,7 +40,7 @@ class DiskCache:
 
     def get(self, key: str, /) -> np.ndarray | None:
         """The array, unless it is absent or damaged."""
-        if key not in self._places:
+        if (key := self._prefix + key) not in self._places:
             return None
         path, start, length, checksum = self._places[key]
         with suppress(OSError), path.open("rb") as file:
@@ -49,6 +50,7 @@ class DiskCache:
         return None
 
     def __setitem__(self, key: str, values: np.ndarray, /) -> None:
+        key = self._prefix + key
         name, content = key.encode(), values.astype("<f8").tobytes()
         checksum = zlib.crc32(content)
         with suppress(OSError):

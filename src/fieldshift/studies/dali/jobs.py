@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from math import comb
 from typing import Any
 
+import numpy as np
+
 from fieldshift.campaign.job import Job
 from fieldshift.campaign.machine import Machine
 from fieldshift.dali.analysis import FLOPS
 from fieldshift.dali.derivatives.stencil import call_limit
+from fieldshift.studies.dali import cobaya_model
+from fieldshift.studies.dali.blocks import SCALES
+from fieldshift.studies.dali.hosting.function import Part
 from fieldshift.studies.dali.problem import DaliProblem
 from fieldshift.studies.dali.records import label
 from fieldshift.studies.dali.tasks import QUICK
@@ -40,10 +45,18 @@ class Planner:
 
     def __init__(self, study: DaliProblem) -> None:
         self.study, resources = study, study.resources
-        self.size, self.points = study.space.size, len(study.matrix)
-        self.cost = resources.seconds_per_call or (1e-6 if study.vectorized else 1e-4)
-        self.cost += study.matrix.size / FLOPS
-        self.cores = 1 if study.vectorized else min(Machine.here().cores, MOST_CORES)
+        self.covariances = {
+            f"covariance {place}": each.covariance
+            for place, each in enumerate(study.datasets)
+            if isinstance(each.covariance, np.ndarray)
+        }
+        moving = sum(x.size**2 for x in study.datasets if isinstance(x.covariance, Part))
+        self.size, self.points = study.space.size, study.points + moving // 2
+        self.entries = moving + sum(matrix.size for matrix in self.covariances.values())
+        self.vectorized = not moving and all(each.model.vectorized for each in study.datasets)
+        self.cost = resources.seconds_per_call or (1e-6 if self.vectorized else 1e-4)
+        self.cost += self.entries / FLOPS
+        self.cores = 1 if self.vectorized else min(Machine.here().cores, MOST_CORES)
         self.mean = "mean" in study.estimators
 
         first = [self._derivatives(), *map(self._unbiased, study.masks)]
@@ -60,14 +73,17 @@ class Planner:
 
     def settings(self, cut: str | None) -> dict[str, Any]:
         """The inputs that make a forecast under a scale cut, or under none."""
-        keys = ("simulations", "check_calls", "series_order", "response_order", "seed")
+        keys = ("check_calls", "series_order", "response_order", "seed")
         settings = {key: getattr(self.study, key) for key in keys}
         settings["keep"] = None if cut is None else self.study.masks[cut]
-        return {"cut": cut, "settings": settings}
+        observed = [{"data": x.data, "simulations": x.simulations} for x in self.study.datasets]
+        wanted = self.study.requirement
+        goal = wanted and [wanted.groups, wanted.fraction, wanted.sigma]
+        return {"cut": cut, "settings": settings, "observed": observed, "goal": goal}
 
     def _derivatives(self) -> Task:
         calls = 20 * self.size if self.study.derivatives else call_limit(self.size)
-        inputs = {"covariance": self.study.matrix}
+        inputs = {"covariances": self.covariances}
         return Task("derivatives", "derivatives", inputs, calls * self.cost, calls)
 
     def _shared_stencil(self) -> tuple[Job, ...]:
@@ -77,7 +93,7 @@ class Planner:
             return ()
 
         def job(name: str, share: int | None, calls: int, needs: tuple[Job, ...]) -> Job:
-            inputs = {"covariance": self.study.matrix, "share": share, "shares": shares}
+            inputs = {"covariances": self.covariances, "share": share, "shares": shares}
             task = Task("stencil", name, inputs, calls * self.cost, calls)
             return self._job([task], "dali_derivatives", needs)
 
@@ -86,8 +102,9 @@ class Planner:
 
     def _unbiased(self, cut: str) -> Task:
         sampled = any(self.study.sampled(name) for name in self.study.systematics)
+        sampled |= self.study.observed and self.study.samples != []
         inputs = self.settings(cut) | {"mean": self.mean, "samples": sampled}
-        cost = self._checks(refits=0, means=self.mean, samples=sampled)
+        cost = self._checks(refits=self.study.observed, means=self.mean, samples=sampled)
         return Task("unbiased", label("unbiased", cut), inputs, *cost)
 
     def _shifts(self, cut: str, name: str) -> Task:
@@ -106,10 +123,14 @@ class Planner:
             "estimators": sorted(set(study.estimators)),
             "mean": self.mean,
             "samples": study.sampled(name),
-            "requirement": study.requirement and study.requirement.model_dump(),
+            "max_amplitude": study.requirement and study.requirement.max_amplitude,
+            "cut_at": (cut_at := [a for a in study.amplitudes_of(name) if a and study.seeks_cut]),
         }
+        if study.seeks_cut:
+            kind, scales = study.scales_in()
+            inputs |= {"scales": scales, "sign": SCALES[kind][1]}
         cost = self._checks(
-            refits=len(amplitudes) + (6 if study.requirement else 0),
+            refits=len(amplitudes) + 6 * bool(study.requirement) + 6 * len(cut_at),
             means=self.mean * len(amplitudes),
             samples=len(study.sampled(name)),
         )
@@ -127,7 +148,7 @@ class Planner:
     def _checks(self, *, refits: int, means: int, samples: int) -> tuple[float, int]:
         """Typical seconds and model calls, within the budget of each check."""
         budget = self.study.check_calls
-        thorough = self.mean or self.study.vectorized or budget is not None
+        thorough = self.mean or self.vectorized or budget is not None
         refit, integral = (1000 if thorough else 15) * self.size, SAMPLE_CALLS
         if budget is not None:
             refit, integral = min(refit, budget), min(integral, budget)
@@ -156,11 +177,12 @@ class Planner:
         ]
         systematics = {"sum": [(1.0, study.systematic(name)) for name in names]}
         cores = study.resources.cores or max(1, self.cores // beside)
-        numbers = 8 * comb(self.size + 3, 3) * self.points + 8 * study.matrix.size
+        numbers = 8 * comb(self.size + 3, 3) * self.points + 8 * self.entries
         return Job(
             label=tasks[0].label + others,
             task="fieldshift.studies.dali.isolation:run",
             inputs=study.problem | {"tasks": listed, "systematic": systematics},
+            code=(cobaya_model.__name__,) if study.cobaya else (),
             rule=rule,
             needs=needs,
             cores=cores,

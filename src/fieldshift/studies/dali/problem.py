@@ -1,7 +1,6 @@
 """A ``dali`` study with its user's functions measured, as its jobs are given them."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,10 @@ from pydantic import PositiveFloat, PrivateAttr
 
 from fieldshift.errors import InputError
 from fieldshift.studies.dali.cache import call_files
-from fieldshift.studies.dali.hosting.function import UserFunction
+from fieldshift.studies.dali.hosting.function import Part, UserFunction
 from fieldshift.studies.dali.hosting.remote import Measured
 from fieldshift.studies.dali.hosting.version import Version, identify
-from fieldshift.studies.dali.settings import DaliSettings
+from fieldshift.studies.dali.inputs import DaliInputs
 
 __all__ = ["DaliProblem"]
 
@@ -20,7 +19,7 @@ NEARER = np.array([1, 1e-2, 1e-4, 1e-8])[:, None]
 """Fractions of the way to the second point, for a function that fails there."""
 
 
-class DaliProblem(DaliSettings):
+class DaliProblem(DaliInputs):
     timeout: PositiveFloat | None = None
     _model: Measured = PrivateAttr()
     _derivatives: Measured | None = PrivateAttr(None)
@@ -36,11 +35,12 @@ class DaliProblem(DaliSettings):
         fiducial = self.space.arguments(np.zeros((1, self.space.size)))
         model = UserFunction(
             role="model",
-            **_located(self.model),
-            options=self.options,
+            folder=self.folder,
+            parts=[
+                p for x in self.datasets for p in (x.model, x.covariance) if isinstance(p, Part)
+            ],
             names=self.space.argument_names,
             points=[fiducial, self._away()],
-            vectorized=self.vectorized,
             depends=[path.resolve() for path in self.depends],
             timeout=self.timeout,
             seconds=self.resources.seconds_per_call or 0,
@@ -52,17 +52,21 @@ class DaliProblem(DaliSettings):
             return Measured(versions.setdefault(version.name, version))
 
         self._model = measured()
+        models = [part for part in self._model.version.user.parts if not part.role]
+        for dataset, part in zip(self.datasets, models, strict=True):
+            if not (dataset.size or part.size):
+                raise InputError(f"{dataset.source} raised {part.failure} at the fiducial point")
+            dataset.size = dataset.size or part.size
+        self.check_lengths()
         self._derivatives = self.derivatives and measured(
-            role="derivatives", **_located(self.derivatives), points=[fiducial], vectorized=False
+            role="derivatives", parts=[Part(self.derivatives[1], self.options)], points=[fiducial]
         )
         self._systematics = {
             name: measured(
                 role="systematic",
-                **_located(block.function),
-                options=block.options,
+                parts=[Part(block.function[1], block.options)],
                 names=("amplitude",),
                 points=[np.zeros((1, 1)), NEARER * (max(self.amplitudes_of(name), key=abs) or 1)],
-                vectorized=False,
             )
             for name, block in self.systematics.items()
             if block.function
@@ -73,16 +77,28 @@ class DaliProblem(DaliSettings):
     @property
     def problem(self) -> dict[str, Any]:
         """The inputs that every job has: the model and its parameters."""
-        return {"model": self._model, "derivatives": self._derivatives, **self.space_inputs}
+        probes = [
+            {"name": each.name, "derived": each.derived, "counts": isinstance(each.covariance, str)}
+            for each in self.datasets
+        ]
+        functions = {"model": self._model, "derivatives": self._derivatives, "probes": probes}
+        return functions | self.space_inputs
 
     def systematic(self, name: str) -> dict[str, Any]:
         """A systematic as a job's input."""
         block = self.systematics[name]
         if block.sum:
             return {"sum": [(w, self.systematic(part)) for w, part in block.parts]}
-        if block.function:
-            return {"function": self._systematics[name]}
-        return {"template" if block.contaminated is None else "contaminated": self.vectors[name]}
+        if block.parameter:
+            return {"parameter": block.parameter}
+        rows, form = (
+            self.rows(block.probe),
+            "template" if block.contaminated is None else "contaminated",
+        )
+        own = (
+            {"function": self._systematics[name]} if block.function else {form: self.vectors[name]}
+        )
+        return own | {"points": [rows.start, rows.stop]}
 
     def _away(self) -> np.ndarray:
         """An allowed point where every free parameter is off by about 1%, and nearer ones."""
@@ -95,7 +111,3 @@ class DaliProblem(DaliSettings):
             tries = offset + np.kron(NEARER, [[1], [-1]]) * step
             offset = np.vstack([tries[space.allows(tries)], offset])[:1]
         return space.arguments(NEARER * offset)
-
-
-def _located(reference: tuple[Path, str]) -> dict[str, Any]:
-    return {"folder": reference[0].resolve(), "reference": reference[1]}

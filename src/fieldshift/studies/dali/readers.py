@@ -36,6 +36,8 @@ def read_covariance(given: Numbers | CovarianceSettings, size: int | None = None
         if len({np.size(row) for row in source}) > 1:
             raise InputError("covariance: its rows are not all of one length")
         return _converted(np.array(source, dtype=float), key)
+    if source.suffix in (".sacc", ".fits", ".hdf5", ".h5"):
+        raise InputError(f"{source}: give a SACC file under `sacc`, in place of `covariance`")
     table = read_table(source, counted=not is_vector)
     values = table.values if column is None else table.column(column)
     with about(source):
@@ -101,7 +103,9 @@ def read_prior(
         return [names[row] for row in rows], covariance
 
 
-def read_cut(cut: CutSettings, size: int) -> np.ndarray:
+def read_cut(
+    cut: CutSettings, size: int, scales: np.ndarray | None = None, *, may_be_empty: bool = False
+) -> np.ndarray:
     """Which data points a scale cut keeps."""
     kept = np.ones(size, dtype=bool)
     if cut.mask is not None:
@@ -113,7 +117,10 @@ def read_cut(cut: CutSettings, size: int) -> np.ndarray:
     if cut.keep is not None:
         kept &= _listed(cut.keep, size)
     kept &= ~_listed(cut.drop or [], size)
-    if not kept.any():
+    if cut.scales and scales is not None:
+        low, high = np.array(cut.scales, dtype=float)
+        kept &= ~((scales < low) | (scales > high))
+    if not (kept.any() or may_be_empty):
         raise InputError("no data point is left")
     return kept
 

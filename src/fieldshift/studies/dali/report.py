@@ -7,14 +7,14 @@ import pandas as pd
 from fieldshift.campaign.job import Record
 from fieldshift.report.content import Section
 from fieldshift.studies.dali import answers, figures, shown
+from fieldshift.studies.dali.inputs import DaliInputs
 from fieldshift.studies.dali.records import by_task
-from fieldshift.studies.dali.settings import DaliSettings
 
 __all__ = ["section"]
 
 
 def section(
-    study: DaliSettings, tables: Mapping[str, pd.DataFrame], records: Mapping[str, Record]
+    study: DaliInputs, tables: Mapping[str, pd.DataFrame], records: Mapping[str, Record]
 ) -> Section:
     """The answers in sentences, then the tables and the figures."""
     return Section(

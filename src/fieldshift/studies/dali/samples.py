@@ -9,8 +9,9 @@ import numpy as np
 
 from fieldshift.campaign.job import Record
 from fieldshift.files import slug, write_whole
+from fieldshift.studies.dali.inputs import DaliInputs
 from fieldshift.studies.dali.records import label
-from fieldshift.studies.dali.settings import DaliSettings
+from fieldshift.studies.dali.settings import ALL
 
 __all__ = ["Samples", "stored_samples", "write_samples"]
 
@@ -34,11 +35,11 @@ def stored_samples(
     return Samples(record[f"samples {key}"], record[f"weights {key}"], str(record[f"source {key}"]))
 
 
-def write_samples(study: DaliSettings, records: Mapping[str, Record], folder: Path) -> None:
+def write_samples(study: DaliInputs, records: Mapping[str, Record], folder: Path) -> None:
     """``<systematic>_<amplitude>`` and ``unbiased``, with ``_dali`` if they are the expansion's."""
     found = []
-    for cut in study.masks:
-        tail = f"_{cut}" if study.masks[cut] is not None else ""
+    for cut in (ALL, *study.cuts):
+        tail = f"_{cut}" if cut != ALL else ""
         found.append((f"unbiased{tail}", stored_samples(records, cut)))
         for name in study.systematics:
             for amplitude in study.sampled(name):
@@ -61,7 +62,7 @@ def _roots(stems: list[str]) -> list[str]:
     return roots
 
 
-def _save(study: DaliSettings, samples: Samples, root: Path) -> None:
+def _save(study: DaliInputs, samples: Samples, root: Path) -> None:
     """GetDist's own writer rounds the bounds to eight digits, and is slow to import."""
     space = study.space
     names: list[str] = []
@@ -74,7 +75,10 @@ def _save(study: DaliSettings, samples: Samples, root: Path) -> None:
     rows = np.column_stack([samples.weights, 0 * samples.weights, samples.values]).tolist()
     files = {
         "txt": [" ".join(map(repr, row)) for row in rows],
-        "paramnames": [name + "*" * (i >= space.size) for i, name in enumerate(names)],
+        "paramnames": [
+            f"{name}{'*' * (i >= space.size)} {' '.join(study.labels.get(own, '').split())}".strip()
+            for i, (name, own) in enumerate(zip(names, space.reported_names, strict=True))
+        ],
         "ranges": [f"{name} {ends}" for name, ends in zip(names, ranges, strict=False)],
         "properties.ini": ["burn_removed=T", "sampler=uncorrelated"],
     }

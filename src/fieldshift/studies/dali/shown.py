@@ -1,13 +1,14 @@
 """The tables of a forecast as the page shows them. The study's CSV files hold every row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from fieldshift.report.content import Table
-from fieldshift.studies.dali.answers import focus
-from fieldshift.studies.dali.settings import DaliSettings
+from fieldshift.studies.dali.answers import focus, notes
+from fieldshift.studies.dali.inputs import DaliInputs
+from fieldshift.studies.dali.tables import NONE
 
 __all__ = ["tables"]
 
@@ -17,7 +18,7 @@ ROUNDED = 8
 """Digits enough to show all of a number that was rounded to a thousandth of σ."""
 
 
-def tables(study: DaliSettings, results: Mapping[str, pd.DataFrame]) -> list[Table]:
+def tables(study: DaliInputs, results: Mapping[str, pd.DataFrame]) -> list[Table]:
     few = {name: _few_amplitudes(frame) for name, frame in results.items()}
     summary, names = few["summary"], focus(study, results["summary"], 6)
     rest = (
@@ -36,31 +37,64 @@ def tables(study: DaliSettings, results: Mapping[str, pd.DataFrame]) -> list[Tab
         digits: int = 3,
     ) -> None:
         frame = frame if study.cuts else frame.drop(columns="cut", errors="ignore")
-        shown.append(Table(name, title, caption, frame, lead, digits))
+        shown.extend([Table(name, title, caption, frame, lead, digits)] * (len(frame) > 0))
 
+    against = "It is against Fisher's σ, or the posterior's own if they differ by over 20%."
+    if "safe_cut" in results and study.requirement:
+        columns = ["systematic", "cut", "amplitude", "scale", "limit", "data_points", "level"]
+        add(
+            "safe_cut",
+            "Safe scale cuts",
+            f"The most generous cut at which the true model's best fit shifts by at most "
+            f"{study.requirement.fraction:g}σ, and the shift there in σ. {against}",
+            results["safe_cut"][[*columns, "parameter", "against"]].rename(
+                columns={"data_points": "points", "level": "shift"}
+            ),
+            lead=True,
+            digits=4,
+        )
+    unbiased = results["estimates"][results["estimates"]["systematic"] == NONE]
+    if study.observed:
+        add(
+            "estimates",
+            "The data's estimates",
+            "With no systematic. σ is the Fisher error at the best fit, or the posterior's "
+            "standard deviation about the mean.",
+            unbiased[["cut", "estimator", "parameter", "value", "sigma"]].rename(
+                columns={"sigma": "σ"}
+            ),
+            lead=True,
+            digits=5,
+        )
     if "requirements" in results and study.requirement:
+        columns = ["systematic", "cut", "sign", "amplitude", "parameter", "against", "d_data"]
         add(
             "requirements",
             "Requirements",
-            f"The amplitude at which the best fit of {' or '.join(study.requirement.parameters)} "
-            f"first shifts by {study.requirement.fraction:g}σ, and the size of the mismatch there.",
-            results["requirements"][
-                ["systematic", "cut", "sign", "amplitude", "parameter", "d_data"]
-            ],
+            f"The amplitude at which the best fit first shifts by {study.requirement.fraction:g}σ, "
+            f"and the size of the mismatch there. {against}",
+            results["requirements"][columns],
             lead=True,
         )
+    offsets = unbiased.rename(columns={"offset_over_sigma": "shift_over_sigma"})
+    is_off = (offsets["estimator"] == "mean") | (offsets["offset"] != 0)
+    rows = pd.concat([offsets[is_off & (not study.observed)], summary])
     add(
         "shifts_in_sigma",
         "Shifts in σ",
-        "Inferred minus true, from the true model, over the marginal Fisher error. An empty row "
-        f"could not be checked: see the notes.{rest}",
-        _wide(summary[summary["parameter"].isin(names)], "parameter", "shift_over_sigma"),
+        "The true model's estimate with the systematic less that without, over the marginal "
+        "Fisher error."
+        + f" The row “{NONE}” is the estimate without, less the truth." * (len(rows) > len(summary))
+        + " An empty row could not be checked: see the notes." * bool(summary["shift"].isna().any())
+        + rest,
+        _wide(rows, "parameter", "shift_over_sigma", names),
         lead=True,
         digits=ROUNDED,
     )
-    noted = summary.loc[summary["note"] != "", [*CASE, "note"]].drop_duplicates()
-    if len(noted):
-        add("notes", "Notes", "What the checks found besides the shift.", noted)
+    noted = pd.DataFrame(
+        [(on, note) for note, on in notes(results).items()], columns=["on", "note"]
+    )
+    add("notes", "Notes", "What the checks found besides the shift.", noted)
     shifts = few["shifts"]
     add(
         "approximations",
@@ -99,22 +133,23 @@ def tables(study: DaliSettings, results: Mapping[str, pd.DataFrame]) -> list[Tab
         )
     if "nonadditive" in few:
         rows = few["nonadditive"]
-        rows = rows[rows["method"].isin(summary["method"]) & rows["parameter"].isin(names)]
+        rows = rows[rows["method"].isin(summary["method"])]
         add(
             "nonadditive",
             "Non-additive part of the shifts, in σ",
             "The shift from a sum of systematics, less the sum of their shifts (Eq. 33).",
-            _wide(rows, "parameter", "nonadditive_over_sigma"),
+            _wide(rows, "parameter", "nonadditive_over_sigma", names),
             digits=ROUNDED,
         )
+    has_width = bool(results["parameters"]["width"].notna().any())
     add(
         "parameters",
         "Parameters",
         "σ is the marginal Fisher error, with the Gaussian priors but not the bounds. The step is "
-        "that of the finite differences.",
-        results["parameters"][["parameter", "cut", "fiducial", "sigma", "step"]].rename(
-            columns={"sigma": "σ"}
-        ),
+        "that of the finite differences." + " The width is the posterior's." * has_width,
+        results["parameters"][
+            ["parameter", "cut", "fiducial", "sigma", *["width"] * has_width, "step"]
+        ].rename(columns={"sigma": "σ"}),
     )
     add(
         "derivatives",
@@ -135,7 +170,7 @@ def tables(study: DaliSettings, results: Mapping[str, pd.DataFrame]) -> list[Tab
 
 def _few_amplitudes(frame: pd.DataFrame) -> pd.DataFrame:
     """Of a long scan, some evenly spaced amplitudes of each systematic."""
-    if not {"systematic", "amplitude", "estimator"} <= set(frame):
+    if not {"systematic", "amplitude", "estimator"} <= set(frame) or frame.empty:
         return frame
 
     def chosen(amplitudes: pd.Series) -> pd.Series:
@@ -146,10 +181,12 @@ def _few_amplitudes(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[frame.groupby("systematic")["amplitude"].transform(chosen).astype(bool)]
 
 
-def _wide(rows: pd.DataFrame, columns: str, values: str) -> pd.DataFrame:
+def _wide(rows: pd.DataFrame, columns: str, values: str, names: Sequence[str] = ()) -> pd.DataFrame:
     """One row a case, in the order of the config, to a thousandth of σ."""
     cases = rows[CASE].drop_duplicates()
     table = rows.drop_duplicates([*CASE, columns]).pivot(index=CASE, columns=columns, values=values)
-    table = table.reindex(index=pd.MultiIndex.from_frame(cases), columns=rows[columns].unique())
+    table = table.reindex(
+        index=pd.MultiIndex.from_frame(cases), columns=names or rows[columns].unique()
+    )
     # A parameter may be called "amplitude".
     return table.round(3).rename(columns=lambda n: f"Δ{n}" if n in CASE else n).reset_index()

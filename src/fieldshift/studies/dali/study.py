@@ -30,20 +30,26 @@ class DaliStudy(DaliProblem):
         size = self.space.size
         calls = f"at most {call_limit(size):,} model calls, unless their check fails"
         calls = "the model's own" if self.derivatives else calls
-        notes = [f"{size} free parameters, {len(self.matrix)} data points. Derivatives: {calls}."]
-        for names, _ in self.space_inputs["priors"]:
-            used = ", ".join(name for name in names if name in self.parameters)
-            others = ", ".join(name for name in names if name not in self.parameters)
+        points = f", {self.points} data points" * all(each.size for each in self.datasets)
+        notes = [f"{size} free parameters{points}. Derivatives: {calls}."]
+        if self.observed:
+            notes.append("It fits the observed data; `data: fiducial` would make it a forecast.")
+        known = self.space.argument_names
+        for names, *_ in self.space_inputs["priors"]:
+            used = ", ".join(name for name in names if name in known)
+            others = ", ".join(name for name in names if name not in known)
             notes.append(f"Prior on {used}{f', marginalized over {others}' if others else ''}.")
         return notes
 
     def table_names(self) -> list[str]:
         asked = {
-            "joint": self.pairs,
+            "joint": self.joined,
             "nonadditive": any(block.parts for block in self.systematics.values()),
             "requirements": self.requirement,
+            "safe_cut": self.seeks_cut,
+            "cut_scan": self.seeks_cut,
         }
-        always = ["summary", "shifts", "fits", "parameters", "derivatives", "calls"]
+        always = ["summary", "shifts", "estimates", "fits", "parameters", "derivatives", "calls"]
         return always + [name for name, wanted in asked.items() if wanted]
 
     def tables(self, records: Mapping[str, Record]) -> dict[str, pd.DataFrame]:

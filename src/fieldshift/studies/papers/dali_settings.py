@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fieldshift.campaign.study import Settings
 from fieldshift.errors import InputError
-from fieldshift.studies.dali.settings import DaliSettings
+from fieldshift.studies.dali.inputs import DaliInputs
 
 __all__ = ["SCAN_TOLERANCE", "DaliPaperSettings"]
 
@@ -19,7 +19,7 @@ class PaperSettings(Settings):
     grid: Annotated[int, Field(ge=101, le=10_001)] = 2301
 
 
-class DaliPaperSettings(DaliSettings):
+class DaliPaperSettings(DaliInputs):
     paper: PaperSettings
 
     def check(self) -> None:

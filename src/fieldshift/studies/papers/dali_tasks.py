@@ -1,13 +1,13 @@
 """The job that repeats the paper's own calculations, for one of its systematics."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fieldshift.campaign.job import Context, Record
-from fieldshift.dali import Bias, Parameter, fisher_distance
+from fieldshift.dali import Bias, fisher_distance
 from fieldshift.studies.dali.isolation import isolated
 from fieldshift.studies.dali.records import by_task, pack
 from fieldshift.studies.dali.setup import forecast_of, running
@@ -38,25 +38,22 @@ NODES = (600, 1200)
 def reproduce(inputs: Mapping[str, Any], context: Context) -> Record:
     """The paper's own methods, as further estimates, and its checks of them."""
     amplitudes, context = inputs["amplitudes"], replace(context, needs=by_task(context.needs))
+    given = inputs["parameters"]
     with running(inputs, context) as (model, systematic):
         assert systematic is not None
 
-        def variant(**changes: Any) -> Bias:
-            return forecast_of(model, inputs, context, **changes).bias(systematic)
+        def variant(key: str = "", values: Iterable[Any] = (), **changes: Any) -> Bias:
+            """With another value of ``key`` for each parameter."""
+            pairs = zip(given.items(), values, strict=False)
+            own = given | {name: block | {key: value} for (name, block), value in pairs}
+            return forecast_of(model, {**inputs, "parameters": own}, context, **changes).bias(
+                systematic
+            )
 
         bias = variant()
-        space, steps = bias.forecast.space, bias.forecast.derivatives.steps
-        given = [Parameter(**block) for block in inputs["parameters"].values()]
-
-        def each(changes: list[dict[str, Any]]) -> dict[str, Parameter]:
-            triples = zip(space.names, given, changes, strict=True)
-            return {name: replace(parameter, **change) for name, parameter, change in triples}
-
-        wide = variant(parameters=each([{"bounds": OUTER * np.array(p.limits)} for p in given]))
-        stretched = [
-            variant(parameters=each([{"step": k * step} for step in steps]), derivatives=None)
-            for k in STRETCHES
-        ]
+        steps = bias.forecast.derivatives.steps
+        wide = variant("bounds", [OUTER * np.array(block["bounds"]) for block in given.values()])
+        stretched = [variant("step", k * steps, derivatives=None) for k in STRETCHES]
         estimates = [
             {"amplitude": amplitude, "estimator": estimator, "method": name}
             | {"value": (found := bias.approximate(method, amplitude, order=order)).value}

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fieldshift.dali.keywords import describe
 from fieldshift.studies.dali.hosting import function
 from fieldshift.studies.dali.hosting.function import UserFunction
 from fieldshift.studies.dali.hosting.process import Death, Process, Stopped
@@ -30,6 +31,7 @@ class Host(Process):
 
     def load(self, known: Sequence[Use] = (), logs: Path | None = None) -> None:
         self.call(function.load, self.user, known, logs)
+        self.user = self.call(function.loaded)
 
     def call(
         self, task: Callable, *arguments: Any, listener: Callable[..., None] | None = None
@@ -40,26 +42,26 @@ class Host(Process):
             raise Stopped(self._explain(death)) from None
 
     def _explain(self, death: Death) -> str:
-        user, numbers = self.user, self.beacon.argument
-        subject = f"the {user.role} {user.reference}"
+        user, numbers, place = self.user, self.beacon.argument, int(self.beacon.state[3])
+        subject, names = user.subject(user.parts[place]), user.parts[place].parameters or user.names
         if numbers is None:
-            return f"the process of {subject} {death} between two calls"
+            return f"the process of {user.subject()} {death} between two calls"
         if not len(numbers):
             return f"{subject} {death} on import"
-        size = len(user.names)
+        size = len(names)
         points = numbers[: len(numbers) // size * size].reshape(-1, size)
         if len(points) == 1:
-            return f"{subject} {death} at {user.describe(points[0])}"
+            return f"{subject} {death} at {describe(names, points[0])}"
         with Host(user) as other:
             other.load()
-            other.call(_one_by_one, points)
+            other.call(_one_by_one, points, place)
         return (
             f"{subject} {death} in a call for many points, though at none of them alone. They "
-            f"lie between {user.describe(points.min(0))} and {user.describe(points.max(0))}"
+            f"lie between {describe(names, points.min(0))} and {describe(names, points.max(0))}"
         )
 
 
-def _one_by_one(points: np.ndarray) -> None:
+def _one_by_one(points: np.ndarray, part: int) -> None:
     for point in points:
         with suppress(Exception, SystemExit), np.errstate(all="ignore"):
-            function.call(point[None].copy())
+            function.call(point[None].copy(), part)

@@ -45,13 +45,14 @@ class Beacon:
     """In a process that was started by ``Process``, its own."""
 
     def __init__(self, descriptor: int) -> None:
-        os.ftruncate(descriptor, 8 * (3 + self.CAPACITY))
+        os.ftruncate(descriptor, 8 * (4 + self.CAPACITY))
         memory = mmap.mmap(descriptor, 0)
-        self.state = memoryview(memory)[:24].cast("d")
-        """When the call began, or 0 between calls; its limit in seconds; its argument's size."""
-        self._numbers = np.frombuffer(memory, offset=24)
+        self.state = memoryview(memory)[:32].cast("d")
+        """A call's start, or 0 between calls; its limit in seconds; its size; its part."""
+        self._numbers = np.frombuffer(memory, offset=32)
 
-    def show(self, began: float, limit: float, argument: np.ndarray) -> None:
+    def show(self, began: float, limit: float, argument: np.ndarray, part: int) -> None:
+        self.state[3] = part
         numbers = argument.ravel()[: self.CAPACITY]
         self._numbers[: numbers.size] = numbers
         self.state[2], self.state[1], self.state[0] = numbers.size, limit, began
@@ -121,7 +122,7 @@ class Process:
         while not self._connection.poll(POLL):
             if self._child.poll() is not None and not self._connection.poll():
                 raise EOFError
-            began, limit, _ = self.beacon.state
+            began, limit, *_ = self.beacon.state
             call, looks = began, looks + 1 if began == call else 0
             if began and looks * POLL > limit:
                 raise Death(f"gave no answer within {limit:.4g} s, the limit that `timeout` sets,")

@@ -47,8 +47,8 @@ def check(version: Version, cache: Path) -> None:
     if change := version.change(cache):
         remove_calls(cache, call_files(cache, version.name))
         raise Stopped(
-            f"the {version.user.role} {version.user.reference} is not what it was when this run "
-            f"began: {change}. Run it again."
+            f"{version.user.subject()} is not what it was when this run began: "
+            f" {change}. Run it again."
         )
 
 

@@ -41,6 +41,7 @@ DEVIATIONS, TRIES = 8, 5
 class _Measurement(NamedTuple):
     values: np.ndarray
     uses: list[Use]
+    user: UserFunction
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Version:
 
 def identify(user: UserFunction, cache: Path | None) -> Version:
     """Measure a function in fresh processes; find its version in the cache or name a new one."""
-    settings = (user.role, user.reference, user.options, user.vectorized, user.points)
+    settings = (user.role, user.parts, user.names, user.points)
     subject = f"{user.role}-{fingerprint(settings, sys.version_info[:2])[:8]}"
     stored = _stored(user, sorted(cache.glob(f"{subject}-*/{RECORD}")) if cache else [])
     known = [use for version, later in stored for use in (*version.uses, *later)]
@@ -106,8 +107,8 @@ def identify(user: UserFunction, cache: Path | None) -> Version:
         known = [*known, *last.uses]
         for version, later in stored:
             if _holds(version, later, made):
-                return replace(version, uses=last.uses)
-        new = Version(user, "", last.values, np.zeros(last.values.shape[1]), last.uses)
+                return replace(version, user=last.user, uses=last.uses)
+        new = Version(last.user, "", last.values, np.zeros(last.values.shape[1]), last.uses)
         if len(made) == 2 and not new.differs([made[0].values], ROUNDING):
             break
     else:
@@ -130,7 +131,8 @@ def _measure(user: UserFunction, known: Sequence[Use], *, backwards: bool = Fals
     ):
         try:
             host.load(known)
-            return _Measurement(host.call(function.probe, backwards), host.call(function.uses))
+            values = host.call(function.probe, backwards)
+            return _Measurement(values, host.call(function.uses), host.call(function.loaded))
         except Stopped as stop:
             output.seek(0)
             raise Stopped("\n".join([str(stop), *output.read().splitlines()[-5:]])) from None
