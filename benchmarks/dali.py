@@ -131,11 +131,15 @@ def derivatives():
 
 
 def refits():
-    """Model calls for one best fit, beside SciPy's by default and with σ as its scales."""
+    """Model calls for one best fit, beside SciPy's by default and with σ as its scales.
+
+    The misses are from SciPy's fit or, for a noisy code, from Gauss–Newton steps that go on from
+    it with differences of 0.3σ.
+    """
     sys.path.insert(0, str(ROOT / "tests" / "dali"))
     from cases import BAO_PARAMETERS, Desi, Shear
 
-    print("case               shift  ours  SciPy  scaled  largest difference  our error  (in σ)")
+    print("case               shift  ours  SciPy  scaled  our miss  SciPy's  our error  (in σ)")
     if (folder := ROOT.parent / "shared" / "data").is_dir():
         desi = Desi(folder)
         forecast = Forecast(desi, BAO_PARAMETERS, desi.covariance)
@@ -168,12 +172,15 @@ def _refit(name, model, forecast, template):
         calls.append(0)
         fits.append(least_squares(residuals, space.fiducial, bounds=bounds, x_scale=scale))
     theirs = min(fits, key=lambda fit: fit.cost).x - space.fiducial
-    errors = np.linalg.norm(ours.errors, axis=0)
-    shift, apart, error = np.abs([ours.offset, ours.offset - theirs, errors] / forecast.sigma).max(
-        1
-    )
     counts = f"{forecast.checking_calls - before:5} {calls[0]:6} {calls[1]:7}"
-    print(f"{name:17} {shift:6.2f} {counts} {apart:19.0e} {error:10.0e}", flush=True)
+    errors, best = np.linalg.norm(ours.errors, axis=0), theirs
+    steps = 0.3 * forecast.expansion.root
+    for _ in range(3 if forecast.noise > 1e-6 else 0):
+        point = space.fiducial + best
+        slopes = np.array([residuals(point + step) - residuals(point - step) for step in steps]) / 2
+        best = best - np.linalg.lstsq(slopes.T, residuals(point))[0] @ steps
+    sizes = np.abs([ours.offset, ours.offset - best, theirs - best, errors] / forecast.sigma).max(1)
+    print(f"{name:17} {sizes[0]:6.2f} {counts}", *(f"{x:9.0e}" for x in sizes[1:]), flush=True)
 
 
 def interfaces():

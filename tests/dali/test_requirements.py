@@ -159,15 +159,18 @@ def test_a_width_that_cannot_be_measured_is_not_guessed():
     )
 
 
-@pytest.mark.parametrize("vectorized", [True, pytest.param(False, marks=pytest.mark.long)])
-def test_desi_is_held_to_its_own_width(shared_data, vectorized):
+@pytest.mark.parametrize(
+    ("vectorized", "seed"),
+    [(False, 1), *(pytest.param(seed < 2, seed, marks=pytest.mark.long) for seed in range(8))],
+)
+def test_desi_is_held_to_its_own_width(shared_data, vectorized, seed):
     """On a grid in Ωm, w0 and wa. The model is linear in 1/h_rd, which is summed in closed form."""
     desi = Desi(shared_data)
-    forecast = Forecast(Model(desi, vectorized), BAO_PARAMETERS, desi.covariance)
+    forecast = Forecast(Model(desi, vectorized), BAO_PARAMETERS, desi.covariance, seed=seed)
     found = forecast.bias(desi.template).requirement(["wa"])[1]
     axes = [
         np.linspace(low, high, 2 * n + 1)[1::2]
-        for low, high, n in ((0.01, 0.5, 140), (-1.6, 0.2, 60), (-3, 2, 40))
+        for low, high, n in ((0.01, 0.5, 100), (-1.6, 0.2, 45), (-3, 2, 30))
     ]
     points = np.stack(np.meshgrid(*axes, [101.5]), axis=-1).reshape(-1, 4)
     shapes, data = forecast.whiten(desi(points)), forecast.whiten(forecast.prediction)

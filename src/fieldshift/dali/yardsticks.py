@@ -12,6 +12,7 @@ from fieldshift.dali.formulas import find_name
 from fieldshift.dali.integrating.nodes import Nodes, estimate, normalized
 from fieldshift.dali.posterior import NoAnswer
 from fieldshift.dali.shifts import Estimate, Shift
+from fieldshift.dali.solver import Solver
 from fieldshift.errors import InputError
 
 __all__ = ["Goal", "Level"]
@@ -19,7 +20,9 @@ __all__ = ["Goal", "Level"]
 DIFFERENT = 0.2
 """The relative difference beyond which Fisher's σ does not stand for the posterior's width."""
 PRECISION = 0.015
-"""Of a width that is used, relative."""
+"""Of a width that is used, relative. Twice this will do after the most calls."""
+UNEVEN = 1.1
+"""The most that the mean square of the weights that correct an expansion may be, at a mean of 1."""
 
 
 class Level(NamedTuple):
@@ -88,43 +91,43 @@ class Goal:
         return found
 
     def _measured(self, forecast: Analysis) -> np.ndarray:
-        """The expansion's, if a few calls of the model can correct it; or else the model's own."""
+        """The expansion's, if a few calls of the model show that it is good; or the model's own."""
+        true, vectorized = forecast.solver(None, "true"), forecast.probes.vectorized
         with suppress(NoAnswer):
-            if not forecast.probes.vectorized and (found := self._reweighted(forecast)) is not None:
-                return found
-        nodes = forecast.solver(None, "true").nodes(0)
+            if not (vectorized or true.others(0)):
+                return self._reweighted(forecast, true)
+        nodes = true.nodes(0) if vectorized else true.samples(0)
         return _covariances(forecast.reported_over(nodes.offsets, nodes.weights[0])[0], nodes)
 
-    def _reweighted(self, forecast: Analysis) -> np.ndarray | None:
-        solvers = [forecast.solver(None, name) for name in ("true", "triplet")]
-        nodes, (true, dali) = solvers[1].samples(0), (each.posterior(0) for each in solvers)
-        # Far points count most in a width, and an expansion is worst there.
-        reach = 1 + ((nodes.offsets - nodes.average(nodes.offsets)[0]) ** 2 / true.sigma**2).max(1)
-        chances = normalized(np.log(nodes.weights[0] * reach + 1e-300))
-        rows, ratios = (
-            np.random.default_rng(forecast.seed).choice(len(reach), 2048, p=chances),
-            list[float](),
+    def _reweighted(self, forecast: Analysis, solver: Solver) -> np.ndarray:
+        """No answer if the weights are uneven, since the true posterior may then reach elsewhere."""
+        nodes, true, dali = (
+            solver.guide().samples(0),
+            solver.posterior(0),
+            solver.guide().posterior(0),
         )
         values = forecast.reported_over(nodes.offsets, nodes.weights[0])[0]
-        for count in 2 ** np.arange(6, 12):
-            fresh = nodes.offsets[rows[len(ratios) : count]]
-            ratios += list(true.log_density(fresh) - dali.log_density(fresh))
-            if np.sum((weights := normalized(np.array(ratios))) ** 2) > 3 / count:
+        # Far points count most in a width, and an expansion is worst there.
+        reach = 1 + ((nodes.offsets - nodes.average(nodes.offsets)[0]) ** 2 / true.sigma**2).max(1)
+        chances, ratios = nodes.weights[0] * reach / (nodes.weights[0] @ reach), np.empty(0)
+        drawn = np.random.default_rng(forecast.seed).choice(len(reach), 512, p=chances)
+        for count in (64, 128, 256, 512):
+            rows, fresh = drawn[:count], nodes.offsets[drawn[len(ratios) : count]]
+            ratios = np.append(ratios, true.log_density(fresh) - dali.log_density(fresh))
+            if np.sum((weights := normalized(ratios)) ** 2) > UNEVEN / count:
                 break
-            some, groups = nodes.offsets[rows[:count]], np.arange(count) % (len(nodes.weights) - 1)
+            groups = np.arange(count) % (len(nodes.weights) - 1)
             after, before = (
-                _covariances(
-                    values[rows[:count]], Nodes.of_groups(some, w / reach[rows[:count]], groups, "")
-                )
+                _covariances(values[rows], Nodes.of_groups(rows, w / reach[rows], groups, ""))
                 for w in (weights, 1)
             )
             spread = _covariances(values, nodes) + after - before
             found = [estimate(_ratios(forecast, spread, each)) for each in self.columns(forecast)]
-            alike = [(np.abs(1 / x - 1) + 3 * error < DIFFERENT).all() for x, error in found]
-            exact = [(error < PRECISION * x).all() for x, error in found]
-            if np.all(np.logical_or(exact, np.logical_and(alike, self.sigma == "auto"))):
+            ratio, error = np.hstack(found)
+            alike = (np.abs(1 / ratio - 1) + 3 * error < DIFFERENT).all() and self.sigma == "auto"
+            if alike or (error < PRECISION * ratio * (1 + (count == 512))).all():
                 return spread
-        return None
+        raise NoAnswer("the expansion is not good enough")
 
 
 def _ratios(forecast: Analysis, spread: np.ndarray, columns: list[int]) -> np.ndarray:

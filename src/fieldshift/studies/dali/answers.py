@@ -1,6 +1,7 @@
 """Which shifts matter, in σ, and how far each can be trusted."""
 
 from collections.abc import Iterator, Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 import pandas as pd
@@ -140,7 +141,7 @@ def _measured(value: float, sigma: float) -> str:
         return f"{value:.4g}"
     digits = 1 - int(np.floor(np.log10(sigma)))
     if 0 <= digits < 7:
-        return f"{value:.{digits}f} ± {sigma:.{digits}f}"
+        return f"{value:z.{digits}f} ± {sigma:.{digits}f}"
     return f"{round(value, digits):.10g} ± {sigma:.2g}"
 
 
@@ -150,7 +151,7 @@ def _shift(study: DaliInputs, rows: pd.DataFrame, methods: pd.DataFrame) -> str:
     if rows["shift"].isna().all():
         return f"{where}, no shift of the {what} is given for {_subject(first)}."
     ranked = _leading(study, rows, "shift_over_sigma")[["parameter", "shift_over_sigma"]]
-    listed = ", ".join(f"{name} by {size:+.2f}σ" for name, size in ranked.to_numpy())
+    listed = ", ".join(f"{name} by {size:+z.2f}σ" for name, size in ranked.to_numpy())
     error = (rows["error"] / rows["sigma"]).max()
     precision = "under 0.001σ" if error < 1e-3 else f"{error:.1g}σ"
     others = methods[methods["method"] != first["method"]].drop_duplicates("method")
@@ -195,12 +196,18 @@ def _safe_cut(study: DaliInputs, row: Mapping) -> str:
     shift = f"On the true model the shift is then {row['level']:.2f}"
     if np.isnan(row["next_limit"]):
         return f"{aim}, no cut in {symbol} is needed. {shift}."
-    beyond = (
-        ""
-        if np.isnan(row["next_level"])
-        else f", and {row['next_level']:.2f} with {symbol} = {row['next_limit']:.6g} too"
-    )
+    beyond = f", and {row['next_level']:.2f} with the next scale" * bool(row["next_level"] > 0)
     return (
-        f"{aim}, keep {symbol} {'≤' if sign > 0 else '≥'} {row['limit']:.6g} "
+        f"{aim}, keep {symbol} {'≤' if sign > 0 else '≥'} {_parting(row['limit'], row['next_limit'])} "
         f"({row['data_points']:.0f} data points). {shift}{beyond}."
     )
+
+
+def _parting(kept: float, dropped: float) -> str:
+    """The last scale that is kept, rounded so that it still parts the two."""
+    rounding = ROUND_CEILING if dropped > kept else ROUND_FLOOR
+    for digits in range(4, 18):
+        shown = float(Context(digits, rounding).create_decimal(repr(float(kept))))
+        if abs(shown - kept) < abs(dropped - kept):
+            break
+    return f"{shown:.{max(digits, 6)}g}"

@@ -34,6 +34,11 @@ class DaliStudy(DaliProblem):
         notes = [f"{size} free parameters{points}. Derivatives: {calls}."]
         if self.observed:
             notes.append("It fits the observed data; `data: fiducial` would make it a forecast.")
+        if self.requirement and self.requirement.sigma != "fisher":
+            notes.append(
+                "The requirement needs the posterior's width: from 64 calls where the expansion "
+                "is good, and tens of thousands where it is not. `sigma: fisher` leaves it out."
+            )
         known = self.space.argument_names
         for names, *_ in self.space_inputs["priors"]:
             used = ", ".join(name for name in names if name in known)
