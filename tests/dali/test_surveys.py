@@ -5,6 +5,7 @@ from pathlib import Path
 
 import getdist
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from dali.cases import maximize
@@ -14,6 +15,9 @@ from fieldshift.campaign.config import load_study
 from fieldshift.campaign.local import run_study
 from fieldshift.errors import InputError
 from fieldshift.report.build import render_section
+from fieldshift.report.content import Table
+from fieldshift.report.formats import to_cells
+from fieldshift.report.latex import to_latex
 from fieldshift.report.style import styled
 from fieldshift.studies.dali import cobaya_model
 from fieldshift.studies.dali.blocks import SaccSettings
@@ -57,8 +61,7 @@ def test_probes_with_data_cuts_and_a_requirement_on_all_systematics():
     outcome = run_study(
         STUDY
         | {
-            "parameters": STUDY["parameters"]
-            | {"a": {"fiducial": 1, "label": r"\alpha"}, "slope": {"fiducial": 1, "label": r"\no"}},
+            "parameters": STUDY["parameters"] | {"a": {"fiducial": 1, "label": r"\alpha"}},
             "probes": {
                 "counts": COUNTS | {"data": {"file": "seen.txt", "column": "number"}},
                 "spectrum": SPECTRUM | {"covariance": moving, "scales": {"ell": ELL.tolist()}},
@@ -181,6 +184,8 @@ def test_the_offset_with_no_systematic_has_a_row_and_a_note_is_said_once():
         ({"systematics": {"s": {"parameter": "mnu"}}}, "unknown parameter 'mnu'"),
         ({"systematics": {}}, "needs `systematics`, or `data`"),
         ({"interest": ["nn"]}, "did you mean 'n'"),
+        ({"derived": {"d": {"formula": "a", "label": r"\no"}}}, "label of d"),
+        ({"derived": {"d": {"formula": "a", "label": r"a$\input{b}$c"}}}, "label of d"),
         ({"requirement": {}}, "needs parameters or pairs"),
         ({"cuts": {"c": {"scales": [0, 1]}}}, "no data point has a scale"),
         (
@@ -198,6 +203,21 @@ def test_the_offset_with_no_systematic_has_a_row_and_a_note_is_said_once():
 def test_faulty_studies(changes, message):
     with pytest.raises(InputError, match=message):
         load_study(STUDY | changes).jobs()
+
+
+@pytest.mark.parametrize(
+    ("label", "used"),
+    [
+        (r"\Omega_\mathrm{m}\,h^2", True),
+        *((each, False) for each in (r"\input{a}", "a}{", "^^5c", "a%", "a&b", r"\mathbb{R}")),
+    ],
+)
+def test_only_a_harmless_label_reaches_a_latex_table(label, used):
+    table = Table(
+        "t", "T", "", pd.DataFrame({"omega_m": [1.5], "b": ["omega_m"]}), symbols={"omega_m": label}
+    )
+    text = to_latex(table, to_cells(table), "t")
+    assert (text.count(f"${label}$"), text.count(r"omega\_m")) == ((2, 0) if used else (0, 2))
 
 
 def write_sacc(name, scale=1.0, covariance=True):

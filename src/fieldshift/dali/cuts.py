@@ -53,6 +53,9 @@ def find_safe_cut(
         goal: The requirement.
     """
     whole = bias.forecast
+    # A fault in these is the caller's, and no cut's.
+    goal.columns(whole)
+    bias.mismatch(amplitude)
     edges = sign * np.unique(sign * scales[whole.kept & ~np.isnan(scales)])
 
     @cache

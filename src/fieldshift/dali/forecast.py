@@ -72,5 +72,4 @@ class Forecast(Analysis):
         if (scales := np.asarray(scales, dtype=float)).shape != self.kept.shape:
             raise InputError(f"there are {scales.size} scales for {len(self.kept)} data points")
         bias, goal = self.bias(systematic), Goal.of(parameters, fraction, sigma)
-        bias.mismatch(amplitude), goal.columns(self)  # their faults are no cut's
         return find_safe_cut(bias, amplitude, scales, -1 if angles else 1, goal)

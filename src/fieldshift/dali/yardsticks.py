@@ -100,12 +100,9 @@ class Goal:
         return _covariances(forecast.reported_over(nodes.offsets, nodes.weights[0])[0], nodes)
 
     def _reweighted(self, forecast: Analysis, solver: Solver) -> np.ndarray:
-        """No answer if the weights are uneven, since the true posterior may then reach elsewhere."""
-        nodes, true, dali = (
-            solver.guide().samples(0),
-            solver.posterior(0),
-            solver.guide().posterior(0),
-        )
+        """Uneven weights give no answer, since the true posterior may then reach elsewhere."""
+        nodes, true = solver.guide().samples(0), solver.posterior(0)
+        dali = solver.guide().posterior(0)
         values = forecast.reported_over(nodes.offsets, nodes.weights[0])[0]
         # Far points count most in a width, and an expansion is worst there.
         reach = 1 + ((nodes.offsets - nodes.average(nodes.offsets)[0]) ** 2 / true.sigma**2).max(1)

@@ -6,6 +6,7 @@ first plot lead the page.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,8 @@ class Table:
     """Whether it is also printed in the terminal, and comes first on the page."""
     digits: int = 4
     """Significant digits shown."""
+    symbols: Mapping[str, str] = field(default_factory=dict)
+    """LaTeX mathematics for cells and column names. One that needs a package is not used."""
 
 
 @dataclass(frozen=True)

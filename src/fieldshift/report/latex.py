@@ -3,7 +3,8 @@
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
 
 from fieldshift.report.content import Table
 from fieldshift.report.formats import Cells
@@ -33,6 +34,11 @@ ESCAPES = {
 }
 # LaTeX has no commands for the Greek capitals that look like Latin ones.
 GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+COMMANDS = (
+    "mathrm mathit mathbf mathcal rm log ln exp sqrt frac bar hat tilde dot ell star ast odot perp "
+    "parallel prime times cdot langle rangle infty varepsilon varphi vartheta"
+)
+"""Those that a symbol may use, besides Greek letters."""
 
 
 def to_latex(table: Table, cells: Cells, label: str) -> str:
@@ -52,6 +58,7 @@ def to_latex(table: Table, cells: Cells, label: str) -> str:
         textwrap.wrap(n, min(w, WIDEST)) or [""] for n, w in zip(cells.columns, widths, strict=True)
     ]
     caption = f"{_text(table.title.rstrip('.'))}. {_text(table.caption)}"
+    symbols = {name: f"${text}$" for name, text in table.symbols.items() if _is_harmless(text)}
     lines: list[str] = []
     for columns in _column_groups(widths, cells):
         sides = ["r" if cells.numeric[i] else "l" for i in columns]
@@ -66,14 +73,28 @@ def to_latex(table: Table, cells: Cells, label: str) -> str:
                 else rf"Table~\ref{{tab:{label}}}, continued\par",
                 rf"\begin{{tabular}}{{{''.join(sides)}}}",
                 r"\hline",
-                _row([header[i] for i in columns], sides, "b"),
+                _row([header[i] for i in columns], sides, "b", symbols),
                 r"\hline",
-                *(_row(row, sides, "t") for row in rows),
+                *(_row(row, sides, "t", symbols) for row in rows),
                 r"\hline",
                 r"\end{tabular}",
                 r"\end{table}",
             ]
     return "\n".join(lines) + "\n"
+
+
+def _is_harmless(symbol: str) -> bool:
+    """Whether it has only known commands and plain signs, so can neither run nor end anything."""
+    commands = "|".join([*COMMANDS.split(), *map(_greek, GREEK)])
+    rest = re.sub(rf"\\({commands})(?![A-Za-z])|\\[,;! ]", " ", symbol)
+    depths = [*accumulate((sign == "{") - (sign == "}") for sign in f" {rest}")]
+    is_plain = re.fullmatch(r"[A-Za-z0-9 _^{}()\[\]+*/.,=|'-]+", rest) and "^^" not in rest
+    return bool(is_plain) and min(depths) == depths[-1] == 0
+
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return name.title() if letter.isupper() else name
 
 
 def _width(text: str) -> int:
@@ -110,10 +131,10 @@ def _row_groups(rows: list[list[list[str]]]) -> Iterator[list[list[list[str]]]]:
     yield group
 
 
-def _row(cells: list[list[str]], sides: list[str], anchor: str) -> str:
+def _row(cells: list[list[str]], sides: list[str], anchor: str, symbols: Mapping[str, str]) -> str:
     def stacked(lines: list[str], side: str) -> str:
         if len(lines) == 1:
-            return _cell(lines[0])
+            return symbols.get(lines[0]) or _cell(lines[0])
         inner = r"\\".join(map(_cell, lines))
         return rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{inner}\end{{tabular}}"
 
@@ -136,8 +157,7 @@ def _text(text: str) -> str:
         if match["below"]:
             return f"$_{{{''.join(map(SUBSCRIPTS.__getitem__, sign))}}}$"
         if sign in GREEK:
-            name = unicodedata.name(sign).split()[-1].lower().replace("lamda", "lambda")
-            return f"$\\{name.title() if sign.isupper() else name}$"
+            return f"$\\{_greek(sign)}$"
         return f"${MATHEMATICS[sign]}$" if sign in MATHEMATICS else ESCAPES.get(sign, sign)
 
     above, below = "".join(SUPERSCRIPTS), "".join(SUBSCRIPTS)

@@ -197,10 +197,8 @@ def _safe_cut(study: DaliInputs, row: Mapping) -> str:
     if np.isnan(row["next_limit"]):
         return f"{aim}, no cut in {symbol} is needed. {shift}."
     beyond = f", and {row['next_level']:.2f} with the next scale" * bool(row["next_level"] > 0)
-    return (
-        f"{aim}, keep {symbol} {'≤' if sign > 0 else '≥'} {_parting(row['limit'], row['next_limit'])} "
-        f"({row['data_points']:.0f} data points). {shift}{beyond}."
-    )
+    kept = f"{symbol} {'≤' if sign > 0 else '≥'} {_parting(row['limit'], row['next_limit'])}"
+    return f"{aim}, keep {kept} ({row['data_points']:.0f} data points). {shift}{beyond}."
 
 
 def _parting(kept: float, dropped: float) -> str:

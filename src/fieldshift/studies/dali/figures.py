@@ -1,13 +1,11 @@
 """The figures of a user's forecast."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter
 
 from fieldshift.campaign.job import Record
@@ -61,13 +59,8 @@ def plots(
 
 
 def _labelled(study: DaliInputs, names: list[str]) -> dict[str, str]:
-    """Each name's text in a figure: its label, if Matplotlib can set that."""
-    texts = {name: plain(name) for name in names}
-    for name in texts.keys() & study.labels.keys():
-        with suppress(ValueError):
-            MathTextParser("path").parse(text := f"${study.labels[name]}$")
-            texts[name] = text
-    return texts
+    """Each name's text in a figure."""
+    return {n: f"${study.labels[n]}$" if n in study.labels else plain(n) for n in names}
 
 
 def _cuts(study: DaliInputs, scan: pd.DataFrame, safe: pd.DataFrame, names: dict[str, str]) -> Plot:

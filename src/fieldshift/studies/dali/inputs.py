@@ -72,7 +72,15 @@ class DaliInputs(DaliSettings):
         """In LaTeX, for the parameters that have one."""
         blocks: list[tuple[str, Any]] = [*self.parameters.items(), *self.derived.items()]
         own = {name: block.label for name, block in blocks if block.label}
-        return {name: text.strip("$ ") for name, text in (self.described.labels | own).items()}
+        labels = {}
+        for name, text in (self.described.labels | own).items():
+            if _is_mathematics(label := " ".join(str(text).strip("$ ").split())):
+                labels[name] = label
+            elif name in own:
+                raise InputError(
+                    f"the label of {name}, {text}, is no LaTeX that Matplotlib can set"
+                )
+        return labels
 
     @cached_property
     def vectors(self) -> dict[str, np.ndarray]:
@@ -160,11 +168,14 @@ class DaliInputs(DaliSettings):
                 hartlap_factor(each.simulations, each.covariance)
         for name, block in self.systematics.items():
             with about(f"systematics.{name}"):
-                self.rows(block.probe), block.parameter and find_name(block.parameter, arguments)
+                self.rows(block.probe)
+                if block.parameter:
+                    find_name(block.parameter, arguments)
         if not (self.systematics or self.observed):
             raise InputError("needs `systematics`, or `data` to fit")
         if self.mcmc and ("mean" not in self.estimators or self.mcmc.walkers < 2 * self.space.size):
             raise InputError("mcmc needs `mean` among the estimators, and two walkers a parameter")
+        _ = self.labels
         if all(each.size for each in self.datasets):
             self.check_lengths()
 
@@ -180,4 +191,13 @@ class DaliInputs(DaliSettings):
                     f"values, but {self.datasets[0].source if self.model else whose} is for "
                     f"{size} data points"
                 )
-        self.masks, self.seeks_cut and self.scales_in()
+        _ = self.masks, self.seeks_cut and self.scales_in()
+
+
+def _is_mathematics(label: str) -> bool:
+    from matplotlib.mathtext import MathTextParser  # slow to import
+
+    try:
+        return "$" not in label and bool(label and MathTextParser("path").parse(f"${label}$"))
+    except (ValueError, RecursionError):
+        return False

@@ -76,7 +76,7 @@ def _save(study: DaliInputs, samples: Samples, root: Path) -> None:
     files = {
         "txt": [" ".join(map(repr, row)) for row in rows],
         "paramnames": [
-            f"{name}{'*' * (i >= space.size)} {' '.join(study.labels.get(own, '').split())}".strip()
+            f"{name}{'*' * (i >= space.size)} {study.labels.get(own, '')}".strip()
             for i, (name, own) in enumerate(zip(names, space.reported_names, strict=True))
         ],
         "ranges": [f"{name} {ends}" for name, ends in zip(names, ranges, strict=False)],

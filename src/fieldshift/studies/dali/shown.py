@@ -26,7 +26,12 @@ def tables(study: DaliInputs, results: Mapping[str, pd.DataFrame]) -> list[Table
     )
     if len(summary) < len(results["summary"]):
         rest += " The CSV files have all amplitudes."
-    shown = []
+    shown, symbols = [], {name: text for name, text in study.labels.items() if name not in CASE}
+    symbols |= {
+        ", ".join(pair): ", ".join(symbols[name] for name in pair)
+        for pair in study.joined
+        if {*pair} <= {*symbols}
+    }
 
     def add(
         name: str,
@@ -37,7 +42,7 @@ def tables(study: DaliInputs, results: Mapping[str, pd.DataFrame]) -> list[Table
         digits: int = 3,
     ) -> None:
         frame = frame if study.cuts else frame.drop(columns="cut", errors="ignore")
-        shown.extend([Table(name, title, caption, frame, lead, digits)] * (len(frame) > 0))
+        shown.extend([Table(name, title, caption, frame, lead, digits, symbols)] * (len(frame) > 0))
 
     against = "It is against Fisher's σ, or the posterior's own if they differ by over 20%."
     if "safe_cut" in results and study.requirement:
