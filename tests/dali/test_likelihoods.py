@@ -165,6 +165,12 @@ def test_displaced_parameters_move_the_truth_and_its_covariance_together():
         forecast.shift(Displaced("mass"), -0.1)
 
 
+def test_a_parameter_that_no_model_takes_cannot_be_displaced():
+    forecast = Forecast(power, AB | {"mass": Parameter(0, fixed=True)}, X)
+    with pytest.raises(InputError, match="no model takes mass"):
+        forecast.shift(Displaced("mass"))
+
+
 def test_a_free_parameter_absorbs_its_own_displacement():
     shift = Forecast(power, AB, variances(1, 0.5)).shift(Displaced("b"), 0.3)
     np.testing.assert_allclose(shift.in_sigma, 0, atol=1e-3)

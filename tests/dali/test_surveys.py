@@ -328,6 +328,13 @@ def cobaya_study(likelihood, params, rest=(), **changes):
     } | changes
 
 
+def describe(likelihood, params, rest=(), given=()):
+    """In this process, which saves Cobaya's slow import."""
+    cobaya_study(likelihood, {"omegam": OMEGA_M, "H0": {"prior": [50, 90]}} | params, rest)
+    cobaya_model._load.cache_clear()
+    return cobaya_model.describe("input.yaml", list(given), dict(given), alone=True)
+
+
 @pytest.fixture
 def installed(shared_data):
     """The files of DESI DR2 and Union3, where `cobaya-install` would put them."""
@@ -344,13 +351,14 @@ def installed(shared_data):
 @pytest.mark.parametrize(
     ("likelihood", "own", "expected"),
     [
-        (
+        pytest.param(
             "bao.desi_dr2",
             {
                 "h_rd": {"prior": [50, 150], "drop": True},
                 "rdrag": "lambda h_rd, H0: 100 * h_rd / H0",
             },
             "omegam = 0.2975 ± 0.0086, h_rd = 101.54 ± 0.73",
+            id="desi",
         ),
         pytest.param("sn.union3", {}, "omegam = 0.356 ± 0.027", marks=pytest.mark.long),
     ],
@@ -436,9 +444,51 @@ def test_cobayas_own_posterior_has_the_same_maximum(installed):
         ({"bao.desi_dr2": None}, {"rdrag": 147}, {}, "cobaya-install"),
     ],
 )
-def test_what_cobaya_cannot_give_is_refused_by_name(likelihood, params, rest, message, monkeypatch):
-    cobaya_study(likelihood, {"omegam": OMEGA_M, "H0": {"prior": [50, 90]}} | params, rest)
-    monkeypatch.syspath_prepend(".")
-    cobaya_model._load.cache_clear()
+def test_what_cobaya_cannot_give_is_refused_by_name(likelihood, params, rest, message):
     with pytest.raises(InputError, match=message):
-        cobaya_model.describe("input.yaml", [], {})
+        describe(likelihood, params, rest)
+
+
+@pytest.mark.parametrize(
+    "name", ["pantheonplus", "pantheonplusshoes", "desy5", "desdovekie", "pantheon"]
+)
+def test_each_form_of_cobayas_supernovae(name):
+    """``describe`` compares each with Cobaya's own value. The files are made up."""
+    folder, z = Path("packages/data/sn_data"), np.linspace(0.005 if "plus" in name else 0.02, 1, 9)
+    folder.mkdir(parents=True)
+    (folder / "version.dat").write_text("v99")
+    columns = dict.fromkeys(["zhd", "zhel", "zcmb"], z) | {
+        "is_calibrator": 1.0 * (z < 0.01),
+        "ceph_dist": 31.5 + 0 * z,
+    }
+    columns |= dict.fromkeys(["m_b_corr", "mu", "mb"], 5 * np.log10(z * (1 + z / 2)) + 24)
+    small = "muerr_final idsurvey muerr muerr_vpec muerr_sys probia_beams dz dmb dx1 dcolor"
+    table = pd.DataFrame({"set": 1} | columns | dict.fromkeys(small.split(), 0.1))
+    text = table.to_csv(sep="," if name.startswith("des") else " ", index=False)
+    (folder / "table.txt").write_text("#" + text)
+    covariance = 0.02 * 0.4 ** np.abs(np.subtract.outer(range(9), range(9)))
+    np.savetxt(folder / "cov.txt", np.append(9, covariance))
+    np.savez(folder / "cov.npz", [9], np.linalg.inv(covariance)[np.triu_indices(9)])
+    matrix = "cov.npz" if name == "desdovekie" else "cov.txt"
+    dataset = f"data_file = table.txt\nhas_mag_covmat = T\nmag_covmat_file = {matrix}"
+    (folder / "own.dataset").write_text(dataset)
+    likelihood = {f"sn.{name}": {"dataset_file": "own.dataset"}}
+    if shoes := name.endswith("shoes"):
+        likelihood[f"sn.{name}"]["use_abs_mag"] = True
+        likelihood["H0.riess2020Mb"] = None
+    found = describe(likelihood, {"Mb": {"prior": [-20, -18]}} if shoes else {})
+    assert list(found.parameters) == ["omegam", "H0", "Mb" if shoes else f"{name}_offset"]
+    assert len(found.data[f"sn.{name}"]) == (8 if name == "pantheonplus" else 9)
+
+
+def test_a_parameter_that_only_the_study_names_is_given_to_cobaya():
+    likelihood = {
+        "gaussian": {"mean": [-0.9], "cov": [[1]], "input_params": ["w"]},
+        "H0.riess2020": None,
+    }
+    found = describe(likelihood, {}, given={"w": -0.8})
+    assert found.parameters["w"] == {"fiducial": -0.8} and found.freed == ["w"]
+    values = cobaya_model.predict(
+        file="input.yaml", freed=["w"], derived=[], omegam=0.3, H0=60, w=-0.7
+    )
+    np.testing.assert_allclose(values, [-0.7, 60])

@@ -14,7 +14,7 @@ from fieldshift.dali.integrating.grid import local_covariance
 from fieldshift.dali.integrating.nodes import hellinger_squared
 from fieldshift.dali.posterior import NoAnswer
 from fieldshift.dali.requirement import Requirement, first_crossing
-from fieldshift.dali.shifts import Approximation, Estimate, Shift
+from fieldshift.dali.shifts import Approximation, Estimate, Shift, joined
 from fieldshift.dali.solver import Solver
 from fieldshift.dali.yardsticks import Goal
 
@@ -72,7 +72,7 @@ class Bias:
             error=checked.error,
             sigma=forecast.sigma,
             method=checked.method,
-            note="; ".join(dict.fromkeys(filter(None, "; ".join(notes).split("; ")))),
+            note=joined(*notes),
             d_data=self.d_data(amplitude),
             chi2=inferred.chi2,
             calls=forecast.checking_calls - before,
@@ -91,7 +91,7 @@ class Bias:
             values, axes = np.linalg.eigh(peak.fisher)
             slopes = axes.T * forecast.expansion.sigma @ forecast.gradients_at(peak.offset)
             found = replace(found, sigma=np.sqrt(1 / np.maximum(values, 1e-300) @ slopes**2))
-        note = "; ".join(filter(None, [found.note, *self._remarks(amplitude, estimator)]))
+        note = joined(found.note, *self._remarks(amplitude, estimator))
         return replace(found, value=forecast.fiducial + found.value, chi2=peak.chi2, note=note)
 
     def checked(self, amplitude: float, estimator: str = "map", *, true: bool = True) -> Estimate:
@@ -207,7 +207,7 @@ class Bias:
                 limit=limit,
             )
             remarks = self._remarks(found.amplitude, "map") if found.parameter else []
-            results.append(replace(found, note="; ".join(filter(None, [found.note, *remarks]))))
+            results.append(replace(found, note=joined(found.note, *remarks)))
         return results[0], results[1]
 
     def _estimate(self, solver: Solver, amplitude: float, estimator: str) -> Estimate:
@@ -231,7 +231,7 @@ class Bias:
         width, error = np.sqrt(nodes.weights[0] @ (values - mean) ** 2), np.hypot(error, doubt)
         lost = ", ".join(np.array(forecast.names)[np.isnan(mean)])
         notes = [nodes.note, lost and f"{lost} is undefined in part of the posterior; set bounds"]
-        return Estimate(mean, error, nodes.method, "; ".join(filter(None, notes)), width)
+        return Estimate(mean, error, nodes.method, joined(*notes), width)
 
     def _remarks(self, amplitude: float, estimator: str) -> list[str]:
         """What a reader must know of the maxima."""

@@ -1,6 +1,6 @@
 """The offset of a posterior's mean from its maximum, by Laplace's method."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,7 @@ from fieldshift.dali.expansion import Expansion
 __all__ = ["Laplace", "laplace"]
 
 
-@dataclass(frozen=True)
-class Laplace:
+class Laplace(NamedTuple):
     """NaN where the point is no maximum."""
 
     offset: np.ndarray

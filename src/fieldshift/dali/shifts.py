@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-__all__ = ["RELIABLE", "Approximation", "Estimate", "Shift", "fisher_distance", "fractional_error"]
+__all__ = [
+    "RELIABLE",
+    "Approximation",
+    "Estimate",
+    "Shift",
+    "fisher_distance",
+    "fractional_error",
+    "joined",
+]
 
 RELIABLE = 0.1
 """An approximation is reliable within this many σ of the checked answer, in every parameter."""
@@ -91,6 +99,11 @@ class Shift:
         rows = zip(self.names, self.value, self.error, self.in_sigma, strict=True)
         lines = [f"{n:<{width}}  {v:+.5g} ± {e:.1g}  ({s:+.3f}σ)" for n, v, e, s in rows]
         return "\n".join([*(lines if self.method else []), self.note]).strip()
+
+
+def joined(*notes: str) -> str:
+    """One note, which says each part once."""
+    return "; ".join(dict.fromkeys(part for note in notes for part in note.split("; ") if part))
 
 
 def fisher_distance(difference: np.ndarray, fisher: np.ndarray) -> np.ndarray:

@@ -68,6 +68,8 @@ def effect_of(
         case Displaced(name):
             unit = added(0 * prediction)
             unit[find_name(name, names)] = 1
+            if not any(name in each.names for each in analysis.probes.evaluators):
+                raise InputError(f"no model takes {name}, so displacing it would change nothing")
         case Contaminated(data):
             vector = checked_vector(data, len(prediction), "the contaminated data vector")
             unit = added(vector - prediction)

@@ -23,6 +23,8 @@ class Description(NamedTuple):
     """What a study must know of the file."""
 
     parameters: dict[str, dict[str, Any]]
+    freed: list[str]
+    """Those among them that the file does not sample."""
     derived: list[str]
     labels: dict[str, str]
     data: dict[str, np.ndarray]
@@ -45,35 +47,41 @@ def predict(*, file: str, freed: list[str], derived: list[str], **values: float)
     return np.concatenate([*predictions, [found[name] for name in derived]])
 
 
-def describe(file: str, wanted: Sequence[str], given: Values) -> Description:
+def describe(file: str, wanted: Sequence[str], given: Values, alone: bool) -> Description:
     """The parameters and likelihoods of a Cobaya input.
 
     Args:
         file: Its path.
         wanted: Names that the study uses. Those of them that the file fixes become arguments.
         given: Fiducial values that replace the file's.
+        alone: Whether there is no other probe, so that names that the file lacks are Cobaya's too.
     """
     try:
-        return _describe(file, wanted, given)
+        return _describe(file, wanted, given, alone)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"Cobaya raised {type(error).__name__} ({error})") from error
 
 
-def _describe(file: str, wanted: Sequence[str], given: Values) -> Description:
-    fixed = {name: value for name, value in _fixed(_information(file)).items() if name in wanted}
-    model, parts = _load(file, tuple(fixed))
+def _describe(file: str, wanted: Sequence[str], given: Values, alone: bool) -> Description:
+    information = _information(file)
+    blocks, known = information["params"], [*map(_offset, information["likelihood"])]
+    values = {name: block.get("value") for name, block in blocks.items() if name in wanted}
+    freed: dict[str, dict[str, Any]] = {
+        n: {"fiducial": float(x), "fixed": True} for n, x in values.items() if isinstance(x, Real)
+    }
+    freed |= {n: {"fiducial": x} for n, x in given.items() if alone and n not in (*blocks, *known)}
+    model, parts = _load(file, tuple(freed))
     priors = zip(model.prior.params, model.prior.pdf, model.prior.ref_pdf, strict=True)
-    parameters = {name: _parameter(name, *pair) for name, *pair in priors if name not in fixed}
-    parameters |= {name: {"fiducial": value, "fixed": True} for name, value in fixed.items()}
+    parameters = {name: _parameter(name, *pair) for name, *pair in priors} | freed
     first = {name: given.get(name, block["fiducial"]) for name, block in parameters.items()}
     second = {}
     for place, (name, value) in enumerate(first.items()):
         low, high = parameters[name].get("bounds", (-np.inf, np.inf))
         step = (3 + np.cos(place)) * 1e-3 * min(abs(value) or 1, high - low)
         second[name] = value + step * (1 if high - value >= value - low else -1)
-    runs = [_run(file, tuple(fixed), values) for values in (first, second)]
+    runs = [_run(file, tuple(freed), values) for values in (first, second)]
     for i, (name, part) in enumerate(parts.items()):
         (one, offset), (other, _) = (_profiled(part, run[1][i]) for run in runs)
         theirs = -2 * (runs[1][0][i] - runs[0][0][i])
@@ -81,11 +89,13 @@ def _describe(file: str, wanted: Sequence[str], given: Values) -> Description:
             raise InputError(f"the likelihood {name} is not Gaussian in its data; use {TAKEN}")
         parameters |= {part.offset: {"fiducial": offset}} if part.offset else {}
     # A constant has no error to measure a shift against.
-    still = _run(file, tuple(fixed), second | {name: first[name] for name in fixed})[2]
+    fixed = {name: first[name] for name, block in freed.items() if "fixed" in block}
+    still = _run(file, tuple(freed), second | fixed)[2]
     derived = [n for n, x in runs[0][2].items() if np.isfinite(x) and x != still[n]]
-    labels = {n: x["latex"] for n, x in _information(file)["params"].items() if "latex" in x}
+    labels = {n: x["latex"] for n, x in blocks.items() if "latex" in x}
     return Description(
         parameters,
+        list(freed),
         [name for name in derived if not name.startswith("chi2") and name not in parameters],
         labels,
         {name: part.data for name, part in parts.items()},
@@ -124,9 +134,8 @@ def _information(file: str) -> dict[str, Any]:
     return information | {"params": expanded, "debug": 40, "stop_at_error": True}
 
 
-def _fixed(information: Mapping[str, Any]) -> dict[str, float]:
-    values = {name: block.get("value") for name, block in information["params"].items()}
-    return {name: float(value) for name, value in values.items() if isinstance(value, Real)}
+def _offset(likelihood: str) -> str:
+    return f"{likelihood.rpartition('.')[2]}_offset"
 
 
 @cache
@@ -135,8 +144,8 @@ def _load(file: str, freed: tuple[str, ...]) -> tuple[Any, dict[str, _Gaussian]]
     from cobaya.model import get_model
 
     for name in freed:
-        block = information["params"][name]
-        block["prior"] = {"dist": "norm", "loc": block.pop("value"), "scale": 1}
+        block = information["params"].setdefault(name, {})
+        block["prior"] = {"dist": "norm", "loc": block.pop("value", 0), "scale": 1}
     model = get_model(information)
     blocks = information["likelihood"]
     return model, {n: _kind(n, blocks[n])(n, each) for n, each in model.likelihood.items()}
@@ -175,13 +184,15 @@ def _bao(name: str, bao: Any) -> _Gaussian:
 
 
 def _supernovae(name: str, sample: Any) -> _Gaussian:
+    from cobaya.likelihoods.sn.pantheonplusshoes import PantheonPlusShoes
+
     if sample.alphabeta_covmat or sample.twoscriptmfit or sample.marginalize:
         raise InputError(f"the likelihood {name} fits its light curves too; use {TAKEN}")
 
     def magnitudes(inputs: Values) -> np.ndarray:
         distances = sample.provider.get_angular_diameter_distance(sample.zcmb)
         moduli = 5 * np.log10((1 + sample.zhel) * (1 + sample.zcmb) * distances) + 25
-        if hasattr(sample, "ceph_dist"):
+        if isinstance(sample, PantheonPlusShoes):
             moduli = np.where(sample.is_calibrator, sample.ceph_dist, moduli)
         return moduli + (inputs["Mb"] if sample.use_abs_mag else 0)
 
@@ -191,7 +202,7 @@ def _supernovae(name: str, sample: Any) -> _Gaussian:
         # An inverse that Cobaya may have made blind to the offset, whose error is then arbitrary.
         blind = 0 if sample.use_abs_mag else np.trace(sample.invcov) / len(sample.mag) ** 2
         covariance = np.linalg.inv(sample.invcov + blind)
-    offset = "" if sample.use_abs_mag else f"{name.rpartition('.')[2]}_offset"
+    offset = "" if sample.use_abs_mag else _offset(name)
     return _Gaussian(sample.mag, covariance, magnitudes, offset)
 
 

@@ -94,7 +94,7 @@ def read_dataset(
 
 
 def describe_cobaya(
-    folder: Path, file: str, wanted: Sequence[str], given: Mapping[str, float]
+    folder: Path, file: str, wanted: Sequence[str], given: Mapping[str, float], alone: bool
 ) -> cobaya_model.Description:
     """``cobaya_model.describe``, in a process of its own like all of a user's code."""
     user = UserFunction("model", folder, [Part(f"{cobaya_model.__name__}:predict")], (), [])
@@ -103,7 +103,7 @@ def describe_cobaya(
             raise InputError("there is no such file")
         try:
             host.load()
-            return host.call(cobaya_model.describe, file, wanted, given)
+            return host.call(cobaya_model.describe, file, wanted, given, alone)
         except Stopped as stop:
             raise InputError(str(stop)) from None
 
@@ -120,8 +120,7 @@ def cobaya_dataset(file: str, found: cobaya_model.Description, *, forecast: bool
         with about(f"{file}: {name}"):
             block = checked_covariance(found.covariances[name])
         covariance[rows, rows] = block if block.ndim == 2 else np.diag(block)
-    freed = [name for name, block in found.parameters.items() if block.get("fixed")]
-    options = {"file": file, "freed": freed, "derived": found.derived}
+    options = {"file": file, "freed": found.freed, "derived": found.derived}
     model = Part(f"{cobaya_model.__name__}:predict", options, False, list(found.parameters))
     observed = None if forecast else data
     return DataSet(

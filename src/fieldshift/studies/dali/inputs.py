@@ -24,10 +24,10 @@ class DaliInputs(DaliSettings):
     def described(self) -> Description:
         """What the Cobaya input holds, if there is one."""
         if not self.cobaya:
-            return Description({}, [], {}, {}, {})
+            return Description({}, [], [], {}, {}, {})
         wanted = [*self.parameters, *(each.parameter or "" for each in self.systematics.values())]
         given = {n: x.fiducial for n, x in self.parameters.items() if x.fiducial is not None}
-        return datasets.describe_cobaya(self.folder, self.cobaya[1], wanted, given)
+        return datasets.describe_cobaya(self.folder, self.cobaya[1], wanted, given, not self.probes)
 
     @cached_property
     def datasets(self) -> list[DataSet]:
@@ -48,6 +48,8 @@ class DaliInputs(DaliSettings):
         blocks = {name: dict(block) for name, block in self.described.parameters.items()}
         for name, block in self.parameters.items():
             own = block.model_dump(exclude={"label"}, exclude_unset=True, exclude_none=True)
+            if name in self.described.derived and not own:
+                continue
             if "fiducial" not in blocks.setdefault(name, {}) | own:
                 raise InputError(f"parameters.{name}: needs a fiducial value")
             blocks[name] |= own
