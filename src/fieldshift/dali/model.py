@@ -86,7 +86,8 @@ class Evaluator:
         for row, point in enumerate(() if cache is None else points):
             stored = cache.get(point.tobytes().hex())
             if stored is not None and len(stored) == self.size + 1:
-                self.timings.append(stored[0])
+                # A point that is recalled often is still one call.
+                self.timings.extend(stored[: int(stored[0] not in self.timings)])
                 predictions[row], missing[row] = stored[1:], False
         self.failure = ""
         for rows, (values, seconds, failure) in self._run(points, np.flatnonzero(missing)):

@@ -21,8 +21,8 @@ DIFFERENT = 0.2
 """The relative difference beyond which Fisher's σ does not stand for the posterior's width."""
 PRECISION = 0.015
 """Of a width that is used, relative. Twice this will do after the most calls."""
-UNEVEN = 1.1
-"""The most that the mean square of the weights that correct an expansion may be, at a mean of 1."""
+UNEVEN = 0.1
+"""The relative variance of the weights up to which they may correct an expansion's width."""
 
 
 class Level(NamedTuple):
@@ -111,18 +111,21 @@ class Goal:
         for count in (64, 128, 256, 512):
             rows, fresh = drawn[:count], nodes.offsets[drawn[len(ratios) : count]]
             ratios = np.append(ratios, true.log_density(fresh) - dali.log_density(fresh))
-            if np.sum((weights := normalized(ratios)) ** 2) > UNEVEN / count:
+            weights, shares = normalized(ratios), normalized(-np.log(reach[rows]))
+            uneven = shares @ weights**2 / (shares @ weights) ** 2 - 1
+            if uneven > 3 * UNEVEN:
                 break
             groups = np.arange(count) % (len(nodes.weights) - 1)
             after, before = (
-                _covariances(values[rows], Nodes.of_groups(rows, w / reach[rows], groups, ""))
+                _covariances(values[rows], Nodes.of_groups(rows, w * shares, groups, ""))
                 for w in (weights, 1)
             )
             spread = _covariances(values, nodes) + after - before
             found = [estimate(_ratios(forecast, spread, each)) for each in self.columns(forecast)]
             ratio, error = np.hstack(found)
-            alike = (np.abs(1 / ratio - 1) + 3 * error < DIFFERENT).all() and self.sigma == "auto"
-            if alike or (error < PRECISION * ratio * (1 + (count == 512))).all():
+            alike = (np.abs(1 / ratio - 1) + 3 * error + uneven / 2 < DIFFERENT).all()
+            precise = uneven < UNEVEN and (error < PRECISION * ratio * (1 + (count == 512))).all()
+            if precise or (alike and self.sigma == "auto"):
                 return spread
         raise NoAnswer("the expansion is not good enough")
 
