@@ -127,6 +127,23 @@ def test_a_correlation_that_vanishes_at_the_fiducial_point():
     np.testing.assert_allclose(Forecast(power, AB, covariance).fisher, expected, rtol=1e-4)
 
 
+def test_correlations_that_only_start_further_out_are_never_dropped():
+    def covariance(a, b, always=0):
+        return 0.04 * (np.eye(12) + max(always, a - 1.02) * CORRELATION)
+
+    with pytest.raises(InputError, match=r"at a = 1\.\d+, .* was taken to be diagonal"):
+        Forecast(power, AB, covariance).shift(TEMPLATE + 0.3)
+    forecast = Forecast(power, AB, lambda a, b: covariance(a, b, 1e-12))
+    exact = maximize(
+        gaussian(power(1, 0.5) + TEMPLATE + 0.3, 0.04 * np.eye(12), covariance),
+        FIDUCIAL,
+        forecast.sigma,
+    )
+    np.testing.assert_allclose(
+        forecast.shift(TEMPLATE + 0.3).in_sigma, (exact - FIDUCIAL) / forecast.sigma, atol=0.01
+    )
+
+
 def test_observed_data_with_a_covariance_that_moves():
     data = np.random.default_rng(1).multivariate_normal(power(1.4, 0.1), matrix(1.4, 0.1))
     forecast = Forecast(power, AB, matrix, data=data)

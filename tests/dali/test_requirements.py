@@ -70,6 +70,7 @@ def test_the_safe_cut_is_the_most_generous_of_all(
     before, scales = forecast.checking_calls, 1 / ELL if angles else ELL
     found = forecast.safe_cut(template, scales, names, angles=angles, sigma="fisher")
     assert found.cut.scale == (1 / limits[best] if angles else limits[best])
+    assert ("stricter cut" in found.note) == cancels and found.scan[-1].method == "refit"
     assert found.cut.method == found.scan[best + 2].method == "refit"
     assert [found.cut.level.size, found.scan[best + 2].level.size] == pytest.approx(
         levels[best : best + 2], abs=1e-3
@@ -93,6 +94,20 @@ def test_points_with_no_scale_stay_and_a_cut_may_be_needless_or_hopeless(forecas
         forecast.safe_cut(BARYONS, ELL[1:], ["n"])
     with pytest.raises(InputError, match="a and twice depend on each other"):
         forecast.safe_cut(BARYONS, ELL, [("a", "twice")])
+
+
+def test_one_bin_of_several_tracers_is_one_scale(forecast):
+    found = forecast.safe_cut(BARYONS, ELL * (1 + 1e-5 * BIN), ["n"], sigma="fisher")
+    assert [cut.points for cut in found.scan] == list(range(2, 29, 2))
+
+
+def test_a_cut_that_cannot_be_judged_is_told():
+    scales = np.arange(1.0, 5)
+    model = Model(lambda t: t + 0 * np.sqrt(3 - t) * scales, vectorized=True)
+    found = Forecast(model, {"a": 0.0}, np.ones(4)).safe_cut(
+        [0, 0, 0, 20], scales, ["a"], sigma="fisher"
+    )
+    assert found.cut.scale == 3 and "the cut at 4 may meet it too" in found.note
 
 
 def test_a_safe_cut_is_judged_by_the_width_at_that_cut():

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fieldshift.dali.covariance import kept_points
 from fieldshift.dali.derivatives.differentiate import Derivatives, differentiate
 from fieldshift.dali.derivatives.validation import accuracy, undetermined, unexplained_miss
-from fieldshift.dali.expansion import Expansion
+from fieldshift.dali.derived import Reported
 from fieldshift.dali.formulas import find_name
 from fieldshift.dali.model import SLOW, Model
 from fieldshift.dali.parameters import GaussianPrior, Parameter, ParameterSpace
@@ -80,25 +80,26 @@ class Analysis:
             model = Probes(
                 model, ParameterSpace(parameters, priors, constraints, derived, computed)
             )
-        self.probes, self.space, self.names = model, model.space, model.space.reported_names
+        self.probes, self.space = model, model.space
+        self.names = model.space.reported_names
         self.series_order, self.response_order, self.seed = series_order, response_order, seed
-        self.kept, self._given_calls = kept_points(keep, len(model.points)), check_calls
+        self.kept = kept_points(keep, len(model.points))
         self.derivatives = derivatives = derivatives or differentiate(model)
         for each in model.evaluators:
-            each.timings.extend([derivatives.seconds] * (not each.timings))
-        self._calls_before, self.prediction = model.calls, model.data(derivatives.prediction)
+            if not each.timings:
+                each.timings.append(derivatives.seconds)
+        self._calls_before = model.calls
+        self.prediction = model.data(derivatives.prediction)
         self.whiten = model.likelihood(derivatives.prediction, self.kept)
         self.expansion = derivatives.expansion(self.space, self.whiten)
         errors = self.whiten(derivatives.errors[0])
         if fault := undetermined(self.expansion, errors, self.space.names):
             raise InputError(fault)
-        self._computed = Expansion(self.space.size, derivatives.packed[:, model.derived])
-        self.fiducial = self.space.reported(self.space.centre[None], self._fiducial_computed)[0]
+        self.fisher = self.expansion.fisher
+        self.reported = Reported(model, derivatives, self.expansion)
+        self.fiducial = self.reported.fiducial
         """The fiducial value of each of ``names``."""
-        self.fisher, self.gradients = (
-            self.expansion.fisher,
-            self.gradients_at(0 * self.space.fiducial),
-        )
+        self.gradients = self.reported.gradients(np.zeros(self.space.size))
         root = self.expansion.root @ self.gradients
         self.covariance = root.T @ root
         self.sigma = np.sqrt(np.diag(self.covariance))
@@ -106,11 +107,13 @@ class Analysis:
         for name in np.array(self.names)[~(self.sigma > 0)]:
             raise InputError(f"the derived parameter {name} has no slope at the fiducial point")
         self._noise = self.space.padded(self.whiten(derivatives.noise))
+        self._given_calls = check_calls
         self.full_search = model.vectorized or check_calls is not None
         default = 2**24 if model.vectorized else 2**21
         self.check_calls = default if check_calls is None else check_calls
         self._baselines: dict[str, Solver] = {}
         self.spreads: dict[Any, np.ndarray | str] = {}
+        """The posterior's covariance as each requirement has measured it, or why it could not."""
         self.unbiased_mean: Estimate | None = None
         """Like ``spreads``, it may be given from another forecast of the same data."""
 
@@ -147,47 +150,10 @@ class Analysis:
         """The model's numerical noise, in σ of one data point. If it is smooth, an upper limit."""
         return float(np.sqrt(np.mean(self._noise[..., : self.whiten.rows] ** 2)))
 
-    def reported(self, offsets: np.ndarray, *, exact: bool = False) -> np.ndarray:
-        """The offsets of all ``names`` from their fiducial values, given those of the free ones.
-
-        What a model derives comes from its expansion, unless it must be ``exact``.
-        """
-        if len(self.names) == self.space.size:
-            return offsets
-        points, columns = self.space.arguments(offsets, clip=False), self.probes.derived
-        computed = self._fiducial_computed + self._computed.predict(offsets)
-        if exact and len(columns):
-            computed = self.probes(self.space.arguments(offsets))[:, columns]
-        derived = self.space.reported(points, computed) - self.fiducial
-        return np.hstack([offsets, derived[:, self.space.size :]])
-
-    def reported_over(self, offsets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        """``reported`` for a posterior's points, and the errors that this adds to their means.
-
-        What a model derives is corrected by a quadratic that is fitted to calls at some of them.
-        """
-        values, table = self.reported(offsets), self.expansion.table
-        if not len(self.probes.derived):
-            return values, np.zeros(len(self.names))
-        count, chances = 64 + 3 * table.rows[2].stop, weights / weights.sum()
-        rows = np.random.default_rng(self.seed).choice(len(values), count, p=chances)
-        z = (offsets - chances @ offsets) @ np.linalg.inv(self.expansion.root)
-        terms = np.column_stack([np.ones(len(z)), z, z[:, table.axes[2]].prod(axis=1)])
-        misses = self.reported(offsets[rows], exact=True) - values[rows]
-        correction = terms @ (np.linalg.pinv(terms[rows]) @ misses)
-        return values + correction, 2 * (misses - correction[rows]).std(axis=0) / np.sqrt(count)
-
-    def gradients_at(self, offset: np.ndarray) -> np.ndarray:
-        """Of all ``names`` with respect to the free parameters."""
-        space, exact = self.space, bool(offset.any()) and len(self.probes.derived) > 0
-        steps = np.diag(self.expansion.sigma * (0.02 if exact else 1e-4))
-        above, below = (np.clip(offset + k * steps, space.lower, space.upper) for k in (1, -1))
-        changes = self.reported(above, exact=exact) - self.reported(below, exact=exact)
-        return changes / np.diag(above - below)[:, None]
-
     def size_of(self, change: np.ndarray) -> float:
         """Of a small change of the data vector, in σ."""
-        whole, counts = 0 * self.derivatives.prediction, self.probes.counts
+        whole = np.zeros_like(self.derivatives.prediction)
+        counts = self.probes.counts
         whole[self.probes.points] = change
         whole[counts] /= self.derivatives.prediction[counts] / 2 + 1e-100
         return float(np.linalg.norm(self.whiten(whole)))
@@ -210,8 +176,11 @@ class Analysis:
         """
         if likelihood not in self._baselines:
             self._baselines[likelihood] = self._baseline(likelihood)
-        baseline, guide = self._baselines[likelihood], partial(self.solver, mismatch, "triplet")
-        return baseline if mismatch is None else baseline.given(mismatch, guide)
+        if mismatch is None:
+            return self._baselines[likelihood]
+        return self._baselines[likelihood].given(
+            mismatch, partial(self.solver, mismatch, "triplet")
+        )
 
     def _baseline(self, likelihood: str) -> Solver:
         size, noise = self.space.size, self._noise
@@ -242,10 +211,6 @@ class Analysis:
             failure=lambda: self.probes.failure or "the model overflows",
         )
         return Solver(posterior, expansion, effort, partial(self.solver, None, "triplet"))
-
-    @property
-    def _fiducial_computed(self) -> np.ndarray:
-        return self.derivatives.prediction[None, self.probes.derived]
 
     @np.errstate(over="ignore", invalid="ignore")
     def _predict(self, offsets: np.ndarray) -> np.ndarray:

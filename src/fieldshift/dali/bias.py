@@ -8,6 +8,7 @@ import numpy as np
 
 from fieldshift.dali.analysis import FAILED_CHECK, Analysis
 from fieldshift.dali.approximations import METHODS, closed_form, response
+from fieldshift.dali.estimates import described, offset, remarks
 from fieldshift.dali.formulas import find_name
 from fieldshift.dali.integrating.chains import Chain, run_chain
 from fieldshift.dali.integrating.grid import local_covariance
@@ -64,8 +65,10 @@ class Bias:
         except NoAnswer as failure:
             notes = [str(failure)]
         notes += [] if forecast.expansion_holds else [FAILED_CHECK]
-        methods = METHODS[estimator][: 1 if forecast.whiten.others else None] if compare else ()
-        estimates = {m: self.approximate(m, amplitude, estimator=estimator) for m in methods}
+        methods = ("fisher",) if forecast.whiten.others else METHODS[estimator]
+        others = {
+            m: self.approximate(m, amplitude, estimator=estimator) for m in methods if compare
+        }
         return Shift(
             names=forecast.names,
             value=checked.value,
@@ -79,32 +82,25 @@ class Bias:
             inferred=inferred,
             approximations={
                 m: Approximation.of(each, checked.value, forecast.sigma, forecast.fisher)
-                for m, each in estimates.items()
+                for m, each in others.items()
             },
         )
 
     def fit(self, amplitude: float = 1, *, estimator: str = "map") -> Estimate:
         """The value of each of ``Forecast.names`` itself, with its error ``sigma`` there."""
-        forecast, peak = self.forecast, self.true.maximum(amplitude)
-        found = self._estimate(self.true, amplitude, estimator)
-        if estimator == "map":
-            values, axes = np.linalg.eigh(peak.fisher)
-            slopes = axes.T * forecast.expansion.sigma @ forecast.gradients_at(peak.offset)
-            found = replace(found, sigma=np.sqrt(1 / np.maximum(values, 1e-300) @ slopes**2))
-        note = joined(found.note, *self._remarks(amplitude, estimator))
-        return replace(found, value=forecast.fiducial + found.value, chi2=peak.chi2, note=note)
+        return described(self.forecast, self.true, amplitude, estimator)
 
     def checked(self, amplitude: float, estimator: str = "map", *, true: bool = True) -> Estimate:
         """The bare shift of the ``true`` model or its expansion. It may raise ``NoAnswer``."""
-        solver, given = self.true if true else self.dali, self.forecast.unbiased_mean
-        known = given if true and estimator == "mean" else None
+        solver = self.true if true else self.dali
+        known = self.forecast.unbiased_mean if true and estimator == "mean" else None
         if known and not known.method:
             raise NoAnswer(known.note)
-        unbiased = known or self._estimate(solver, 0, estimator)
+        unbiased = known or offset(self.forecast, solver, 0, estimator)
         if solver.is_unbiased(amplitude):
             shift = Estimate(0 * unbiased.value, 0 * unbiased.error, unbiased.method)
         else:
-            shift = self._estimate(solver, amplitude, estimator) - unbiased
+            shift = offset(self.forecast, solver, amplitude, estimator) - unbiased
         return replace(shift, value=shift.value - self.displacement(amplitude))
 
     def approximate(
@@ -120,7 +116,8 @@ class Bias:
             order: That of ``response``, or of the series in ``series``, ``laplace`` and ``eq17``.
         """
         find_name(method, [*METHODS["map"], "laplace", "eq17", "response"], "method")
-        forecast, ends = self.forecast, (self.mismatch(amplitude), self.mismatch(0))
+        forecast = self.forecast
+        ends = self.mismatch(amplitude), self.mismatch(0)
         try:
             if not forecast.expansion_holds:
                 raise NoAnswer(FAILED_CHECK)
@@ -141,7 +138,7 @@ class Bias:
 
     def mean(self, amplitude: float = 1) -> Estimate:
         """The posterior mean less the fiducial point, which need not vanish at amplitude 0."""
-        return self._estimate(self.true, amplitude, "mean")
+        return offset(self.forecast, self.true, amplitude, "mean")
 
     def samples(
         self, amplitude: float = 1, *, true: bool = True, count: int = 20_000
@@ -154,7 +151,7 @@ class Bias:
             count: The sum of the weights, which are whole numbers.
         """
         offsets, weights = (self.true if true else self.dali).samples(amplitude).resample(count)
-        return self.forecast.fiducial + self.forecast.reported_over(offsets, weights)[0], weights
+        return self.forecast.fiducial + self.forecast.reported.over(offsets, weights)[0], weights
 
     def chain(
         self, amplitude: float = 1, *, walkers: int = 32, steps: int, burn_in: int, seed: int
@@ -206,43 +203,6 @@ class Bias:
                 start=start,
                 limit=limit,
             )
-            remarks = self._remarks(found.amplitude, "map") if found.parameter else []
-            results.append(replace(found, note=joined(found.note, *remarks)))
+            said = remarks(self.true, found.amplitude, "map") if found.parameter else ""
+            results.append(replace(found, note=joined(found.note, said)))
         return results[0], results[1]
-
-    def _estimate(self, solver: Solver, amplitude: float, estimator: str) -> Estimate:
-        """The best fit or the mean, less the fiducial point."""
-        forecast, exact = self.forecast, solver.effort.true
-        if estimator == "map":
-            found = solver.maximum(amplitude)
-            value = forecast.reported(found.offset[None], exact=exact and bool(found.offset.any()))[
-                0
-            ]
-            return Estimate(
-                value, np.linalg.norm(found.errors @ forecast.gradients, axis=0), "refit"
-            )
-        nodes = solver.nodes(amplitude)
-        values, doubt = (
-            forecast.reported_over(nodes.offsets, nodes.weights[0])
-            if exact
-            else (forecast.reported(nodes.offsets), 0)
-        )
-        mean, error = nodes.average(values)
-        width, error = np.sqrt(nodes.weights[0] @ (values - mean) ** 2), np.hypot(error, doubt)
-        lost = ", ".join(np.array(forecast.names)[np.isnan(mean)])
-        notes = [nodes.note, lost and f"{lost} is undefined in part of the posterior; set bounds"]
-        return Estimate(mean, error, nodes.method, joined(*notes), width)
-
-    def _remarks(self, amplitude: float, estimator: str) -> list[str]:
-        """What a reader must know of the maxima."""
-        main, remarks = self.true.maximum(amplitude), []
-        if main.boundaries and estimator == "map":
-            remarks.append(f"the maximum lies on {' and '.join(main.boundaries)}")
-        for other in self.true.others(amplitude, full=estimator == "mean"):
-            if (excess := other.chi2 - main.chi2) < 1:
-                kind = "a second, higher maximum" if excess < -1e-6 else "a second maximum"
-                place = ", on ".join(
-                    [self.forecast.space.describe(other.offset), *other.boundaries]
-                )
-                remarks.append(f"{kind} lies at {place} (Δχ² = {round(excess, 6):+.3g})")
-        return remarks

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fieldshift.errors import InputError
 
 __all__ = [
+    "NewCorrelations",
     "Whitening",
     "checked_covariance",
     "covariance_entries",
@@ -19,6 +20,10 @@ __all__ = [
 
 ASYMMETRY = 1e-5
 """In the correlation matrix: more than single precision or six printed digits can explain."""
+
+
+class NewCorrelations(InputError):
+    """Unlike a covariance's other faults, this is no reason to exclude the point."""
 
 
 def checked_covariance(values: ArrayLike, *, factorize: bool = True) -> np.ndarray:
@@ -104,7 +109,10 @@ def covariance_entries(function: Callable, size: int, dense: bool, theta: np.nda
         return matrix
     matrix = checked_covariance(matrix)
     if not dense and matrix.ndim == 2:
-        raise InputError("it has correlations here, but none at the fiducial point")
+        raise NewCorrelations(
+            "has correlations, but none next to the fiducial point, so it was taken to be "
+            "diagonal; give it one of 1e-12 everywhere"
+        )
     full = np.diag(matrix) if dense and matrix.ndim == 1 else matrix
     return full[np.tril_indices(size)] if dense else matrix
 

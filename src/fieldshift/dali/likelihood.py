@@ -36,7 +36,8 @@ class MovingGaussian:
     """A mean of ``size`` points, then the variances or the lower triangle of its covariance C."""
 
     def __init__(self, fiducial: np.ndarray, keep: np.ndarray) -> None:
-        size, self._kept = len(keep), int(keep.sum())
+        size = len(keep)
+        self._kept = int(keep.sum())
         if dense := len(fiducial) > 2 * size:
             self._places = size + _unpacking(size)
             self._mean = Whitening(checked_covariance(fiducial[self._places]), keep=keep)
@@ -46,13 +47,15 @@ class MovingGaussian:
             self._variances = fiducial[self._places]
         # Variances are a stack of 1 × 1 matrices.
         self._shape = (1, self._kept) if dense else (self._kept, 1)
-        self._lower, self._full = np.tril_indices(self._shape[1]), _unpacking(self._shape[1])
+        self._lower = np.tril_indices(self._shape[1])
+        self._full = _unpacking(self._shape[1])
         self._scale = np.where(np.equal(*self._lower), np.sqrt(0.5), 1)
         self.rows = self._kept + self._shape[0] * len(self._scale)
         self.flops = 5 * self._kept * self._shape[1] ** 2
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        mean, entries = self._mean(vectors[..., : self._mean.size]), vectors[..., self._places]
+        mean = self._mean(vectors[..., : self._mean.size])
+        entries = vectors[..., self._places]
         if self._places.ndim == 1:
             return self._packed(mean, (entries / self._variances)[..., None, None])
         return self._packed(mean, self._mean(self._mean(entries).mT)[..., None, :, :])
@@ -97,8 +100,10 @@ class Likelihood:
         parts: The columns of the models' output that each probe has, and its likelihood.
     """
 
-    def __init__(self, parts: Sequence[tuple[slice, Whitening | MovingGaussian]] = ()) -> None:
-        self._parts, self.rows, self.flops = parts, 0, sum(part.flops for _, part in parts)
+    def __init__(self, parts: Sequence[tuple[slice, Whitening | MovingGaussian]]) -> None:
+        self._parts = parts
+        self.rows = 0
+        self.flops = sum(part.flops for _, part in parts)
         self.others: list[tuple[slice, Counts | MovingGaussian]] = []
         """The rows that are no sum of squares, and what they are."""
         for _, part in parts:
@@ -114,9 +119,11 @@ class Likelihood:
     @np.errstate(all="ignore")
     def chi2(self, mismatch: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """For ``residuals`` Δ − μ along the last axis."""
-        total, squared = 0, residuals.copy() if self.others else residuals
+        total = np.zeros(residuals.shape[:-1])
+        squared = residuals.copy() if self.others else residuals
         for rows, part in self.others:
-            total, squared[..., rows] = total + part.chi2(mismatch[rows], residuals[..., rows]), 0
+            total += part.chi2(mismatch[rows], residuals[..., rows])
+            squared[..., rows] = 0
         return total + np.einsum("...r,...r->...", squared, squared)
 
     @np.errstate(all="ignore")

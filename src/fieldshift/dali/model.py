@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fieldshift.dali.covariance import NewCorrelations
 from fieldshift.dali.formulas import find_name
 from fieldshift.dali.keywords import describe, of_array
 from fieldshift.errors import InputError, about
@@ -59,7 +60,10 @@ class Evaluator:
             self._columns = [find_name(name, names) for name in self.names]
         self._partial = len(self.names) < len(names) and not model.vectorized
         self.model = replace(model, cache={}) if self._partial and model.cache is None else model
-        self.subject, self.counts, self.size, self.failure = subject, counts, 0, ""
+        self.subject, self.counts = subject, counts
+        self.size = 0
+        """Of a prediction, which ``Probes`` sets."""
+        self.failure = ""
         self.timings: deque[float] = deque(maxlen=15)
 
     @property
@@ -81,17 +85,21 @@ class Evaluator:
         points = points[:, self._columns]
         if self._partial:
             points, repeats = np.unique(points, axis=0, return_inverse=True)
-        predictions, missing = np.empty((len(points), self.size)), np.ones(len(points), dtype=bool)
+        predictions = np.empty((len(points), self.size))
+        missing = np.ones(len(points), dtype=bool)
         cache: Any = self.model.cache if store else None
         for row, point in enumerate(() if cache is None else points):
             stored = cache.get(point.tobytes().hex())
             if stored is not None and len(stored) == self.size + 1:
-                # A point that is recalled often is still one call.
-                self.timings.extend(stored[: int(stored[0] not in self.timings)])
-                predictions[row], missing[row] = stored[1:], False
+                if stored[0] not in self.timings:  # a point that is recalled often is one call
+                    self.timings.append(stored[0])
+                predictions[row] = stored[1:]
+                missing[row] = False
         self.failure = ""
         for rows, (values, seconds, failure) in self._run(points, np.flatnonzero(missing)):
-            predictions[rows], missing[rows], self.failure = values, False, self.failure or failure
+            predictions[rows] = values
+            missing[rows] = False
+            self.failure = self.failure or failure
             self.timings.append(seconds)
             for row in () if cache is None else rows[np.isfinite(values).all(axis=1)]:
                 cache[points[row].tobytes().hex()] = np.append(seconds, predictions[row])
@@ -142,18 +150,23 @@ def _predict(
     counts: bool,
     points: np.ndarray,
 ) -> Batch:
-    predictions, raised = np.full((len(points), size), np.nan), {}
-    began, stride = perf_counter(), len(points) if vectorized else 1
+    predictions = np.full((len(points), size), np.nan)
+    raised: dict[int, str] = {}
+    began = perf_counter()
+    stride = len(points) if vectorized else 1
     spans = [(start, start + stride) for start in range(0, len(points), stride)][::-1]
     while spans:
         start, stop = spans.pop()
         try:
             # A copy, since a model may write to its argument.
             result = function((points[start:stop] if vectorized else points[start]).copy())
+        except NewCorrelations as error:
+            raise InputError(f"at {describe(names, points[start])}, {subject} {error}") from None
         except (Exception, SystemExit) as error:
-            raised[start], middle = _raised(error), (start + stop) // 2
-            if middle > start:
-                del raised[start]
+            if stop - start == 1:
+                raised[start] = _raised(error)
+            else:
+                middle = (start + stop) // 2
                 spans += [(middle, stop), (start, middle)]
             continue
         if fault := _fault(result, (stop - start, size) if vectorized else (size,)):

@@ -115,9 +115,9 @@ class ParameterSpace:
     def displaced(self, change: np.ndarray) -> np.ndarray:
         """True values. They may be beyond a fit's bounds, but not those of a fixed parameter."""
         point = self.centre + change
-        for name in compress(
-            self.argument_names, ~self._is_free & (point != point.clip(*self._limits))
-        ):
+        outside = ~self._is_free & (point != point.clip(*self._limits))
+        if outside.any():
+            name = self.argument_names[outside.argmax()]
             raise InputError(f"the true {name} would be outside its bounds")
         return point
 

@@ -37,23 +37,31 @@ class Probes:
     """Calls the models. The output has each probe's points, then any entries of its covariance."""
 
     def __init__(self, probes: Sequence[Probe], space: ParameterSpace) -> None:
-        self.space, self.evaluators, self.calls = space, list[Evaluator](), 0
+        self.space = space
+        self.evaluators: list[Evaluator] = []
+        self.calls = 0
         self.failure = ""
         """What happened at the latest point that gave no prediction."""
         self._parts: list[tuple[Probe, int, slice]] = []
         self._whole: Likelihood | None = None
-        roles, observed = list[str](), []
-        for probe in probes:
-            start, (probe, size, entries) = len(roles), self._add(probe, alone=len(probes) == 1)
-            counted, seen = isinstance(probe.covariance, str), probe.data is not None
-            roles += ["count" if counted else "mean"] * size + ["derived"] * len(probe.derived)
-            roles += ["unused" if seen else "covariance"] * entries
+        roles: list[str] = []
+        observed = []
+        for given in probes:
+            start = len(roles)
+            probe, size, entries = self._add(given, alone=len(probes) == 1)
+            roles += ["count" if isinstance(probe.covariance, str) else "mean"] * size
+            roles += ["derived"] * len(probe.derived)
+            # Observed data have no true covariance to be averaged over.
+            roles += ["covariance" if probe.data is None else "unused"] * entries
             self._parts.append((probe, size, slice(start, len(roles))))
-            unseen = np.full(size, np.nan)
-            observed.append(checked_vector(probe.data, size, "the data") if seen else unseen)
-        self.points, self.counts, self.derived, self._unused = (
-            np.flatnonzero(np.isin(roles, kinds))
-            for kinds in (["mean", "count"], "count", "derived", "unused")
+            if probe.data is None:
+                observed.append(np.full(size, np.nan))
+            else:
+                observed.append(checked_vector(probe.data, size, "the data"))
+        self.points = np.flatnonzero(np.isin(roles, ["mean", "count"]))
+        """The columns of the output that are data points. Likewise the next three."""
+        self.counts, self.derived, self._unused = (
+            np.flatnonzero(np.isin(roles, role)) for role in ("count", "derived", "unused")
         )
         self.observed = np.concatenate(observed)
         """NaN for a probe that has no data."""
@@ -96,8 +104,10 @@ class Probes:
             elif kept.any():
                 kind = Counts if isinstance(probe.covariance, str) else MovingGaussian
                 parts.append((columns, kind(fiducial[columns], kept)))
-        self._whole = Likelihood(parts) if whole else self._whole
-        return self._whole if whole and self._whole else Likelihood(parts)
+        likelihood = Likelihood(parts)
+        if whole:
+            self._whole = likelihood
+        return likelihood
 
     def data(self, output: np.ndarray) -> np.ndarray:
         """The data vector that an output predicts."""
@@ -109,13 +119,16 @@ class Probes:
         self, fiducial: np.ndarray, output: np.ndarray, added: np.ndarray, kept: np.ndarray
     ) -> np.ndarray:
         """The change from the ``fiducial`` output, if that is ``output`` and data are ``added``."""
-        change, predicted = output - fiducial, self.data(fiducial)
+        change = output - fiducial
+        predicted = self.data(fiducial)
         noise = np.nan_to_num(self.observed - predicted)
         change[self.points] = kept * (self.data(output) - predicted + noise + added)
         change[self._unused] = -fiducial[self._unused]
         roots = fiducial[self.counts]
         counts = roots**2 / 4 + change[self.counts]
-        for wrong in np.flatnonzero((counts < -1e-12 * roots**2) | (counts > 0) & (roots == 0)):
+        impossible = (counts < -1e-12 * roots**2) | ((counts > 0) & (roots == 0))
+        if impossible.any():
+            wrong = impossible.argmax()
             raise InputError(
                 f"data point {np.searchsorted(self.points, self.counts[wrong])} would have "
                 f"{counts[wrong]:.3g} counts, which is impossible where the model expects "
@@ -126,10 +139,12 @@ class Probes:
 
     def _add(self, probe: Probe, *, alone: bool) -> tuple[Probe, int, int]:
         """Make its evaluators, and count its data points and the entries of its covariance."""
-        space, covariance, whose = self.space, probe.covariance, probe.name and f" of {probe.name}"
+        space, covariance = self.space, probe.covariance
+        whose = f" of {probe.name}" if probe.name else ""
         evaluator = partial(Evaluator, names=space.argument_names, alone=alone)
-        moves, counted = callable(covariance) or isinstance(covariance, Model), False
-        if isinstance(covariance, str) and not (counted := covariance == "poisson"):
+        moves = callable(covariance) or isinstance(covariance, Model)
+        counted = isinstance(covariance, str)
+        if counted and covariance != "poisson":
             raise InputError(f"the covariance{whose} is {covariance!r}; did you mean 'poisson'?")
         model = evaluator(probe.model, subject=f"the model{whose}", counts=counted)
         self.evaluators.append(model)

@@ -53,7 +53,8 @@ class Solver:
         guide: Callable[[], "Solver"],
     ) -> None:
         self.unbiased, self.expansion, self.effort = unbiased, expansion, effort
-        self.guide, self.baseline = cache(guide), self
+        self.guide = cache(guide)
+        self.baseline = self
         self.mismatch: Callable[[float], np.ndarray] = lambda _: unbiased.mismatch
         self._branch = Branch(lambda part: part * unbiased.mismatch, expansion)
         self._known: dict[tuple[str, float], Any] = {}
@@ -63,7 +64,8 @@ class Solver:
     ) -> "Solver":
         """The solver for a systematic, whose maxima start from this one's."""
         solver = Solver(self.unbiased, self.expansion, self.effort, guide)
-        solver.mismatch, solver.baseline = mismatch, self
+        solver.mismatch = mismatch
+        solver.baseline = self
         solver._branch = Branch(mismatch, self.expansion)
         return solver
 
@@ -94,7 +96,9 @@ class Solver:
 
     def _remembered(self, method: str, amplitude: float) -> Any:
         """A method's result or its ``NoAnswer``. What no systematic changes is the baseline's."""
-        solver, amplitude = (self.baseline, 0) if self.is_unbiased(amplitude) else (self, amplitude)
+        solver = self
+        if self.is_unbiased(amplitude):
+            solver, amplitude = self.baseline, 0
         if (method, amplitude) not in solver._known:
             if method in ("_nodes", "_samples"):  # they are large, so only the latest are kept
                 solver._known = {key: x for key, x in solver._known.items() if key[0] != method}

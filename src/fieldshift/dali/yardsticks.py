@@ -67,7 +67,8 @@ class Goal:
         levels, spread = [], self.spread(forecast)
         for columns in self.columns(forecast):
             apart = np.abs(1 / _ratios(forecast, spread, columns)[0] - 1).max() > DIFFERENT
-            own, group = apart or self.sigma == "posterior", [forecast.names[i] for i in columns]
+            own = apart or self.sigma == "posterior"
+            group = [forecast.names[i] for i in columns]
             matrices = (spread if own else forecast.covariance[None])[:, *np.ix_(columns, columns)]
             pulls = np.linalg.solve(matrices, shift.value[columns])
             size, doubt = estimate(np.sqrt(pulls @ shift.value[columns]))
@@ -97,16 +98,17 @@ class Goal:
             if not (vectorized or true.others(0)):
                 return self._reweighted(forecast, true)
         nodes = true.nodes(0) if vectorized else true.samples(0)
-        return _covariances(forecast.reported_over(nodes.offsets, nodes.weights[0])[0], nodes)
+        return _covariances(forecast.reported.over(nodes.offsets, nodes.weights[0])[0], nodes)
 
     def _reweighted(self, forecast: Analysis, solver: Solver) -> np.ndarray:
         """Uneven weights give no answer, since the true posterior may then reach elsewhere."""
         nodes, true = solver.guide().samples(0), solver.posterior(0)
         dali = solver.guide().posterior(0)
-        values = forecast.reported_over(nodes.offsets, nodes.weights[0])[0]
+        values = forecast.reported.over(nodes.offsets, nodes.weights[0])[0]
         # Far points count most in a width, and an expansion is worst there.
         reach = 1 + ((nodes.offsets - nodes.average(nodes.offsets)[0]) ** 2 / true.sigma**2).max(1)
-        chances, ratios = nodes.weights[0] * reach / (nodes.weights[0] @ reach), np.empty(0)
+        chances = nodes.weights[0] * reach / (nodes.weights[0] @ reach)
+        ratios = np.empty(0)
         drawn = np.random.default_rng(forecast.seed).choice(len(reach), 512, p=chances)
         for count in (64, 128, 256, 512):
             rows, fresh = drawn[:count], nodes.offsets[drawn[len(ratios) : count]]
@@ -124,7 +126,8 @@ class Goal:
             found = [estimate(_ratios(forecast, spread, each)) for each in self.columns(forecast)]
             ratio, error = np.hstack(found)
             alike = (np.abs(1 / ratio - 1) + 3 * error + uneven / 2 < DIFFERENT).all()
-            precise = uneven < UNEVEN and (error < PRECISION * ratio * (1 + (count == 512))).all()
+            allowed = 2 * PRECISION if count == 512 else PRECISION
+            precise = uneven < UNEVEN and (error < allowed * ratio).all()
             if precise or (alike and self.sigma == "auto"):
                 return spread
         raise NoAnswer("the expansion is not good enough")

@@ -27,7 +27,8 @@ class Axes:
     """
 
     def __init__(self, evaluate: Probes) -> None:
-        self.evaluate, self.space = evaluate, (space := evaluate.space)
+        self.evaluate = evaluate
+        self.space = space = evaluate.space
         self.prediction = evaluate.at(space.centre)
         # Steps come from all the data, so that every scale cut shares them.
         self.whiten = whiten = evaluate.likelihood(self.prediction)
@@ -102,10 +103,10 @@ class Axes:
         changes = self.evaluate(self.space.arguments(offsets))
         changes -= self.prediction
         empty = self.evaluate.counts[self.prediction[self.evaluate.counts] == 0]
-        for column in empty[(changes[:, empty] > 0).any(axis=0)]:
+        if len(rising := empty[(changes[:, empty] > 0).any(axis=0)]):
             raise InputError(
-                f"data point {np.searchsorted(self.evaluate.points, column)} expects no count at "
-                "the fiducial point but some next to it, which leaves no Fisher error; add a "
+                f"data point {np.searchsorted(self.evaluate.points, rising[0])} expects no count "
+                "at the fiducial point but some next to it, which leaves no Fisher error; add a "
                 "background, or move the fiducial point"
             )
         return changes

@@ -66,7 +66,8 @@ def sentences(study: DaliInputs, tables: Tables) -> list[str]:
         parts = dict.fromkeys(part for note in rows["note"] for part in note.split("; "))
         new = "; ".join(part for part in parts if part not in told)
         told |= set(parts)
-        answers += [sentence + f" Note: {new}." * bool(new)] * bool(sentence)
+        if sentence:
+            answers.append(f"{sentence} Note: {new}." if new else sentence)
     return answers
 
 
@@ -131,7 +132,7 @@ def _fit(study: DaliInputs, rows: pd.DataFrame) -> str:
         f"{name} = {_measured(value, sigma)}"
         for name, value, sigma in chosen[["parameter", "value", "sigma"]].to_numpy()
     )
-    chi2 = f" (χ² = {first['chi2']:.1f})" * (first["estimator"] == "map")
+    chi2 = f" (χ² = {first['chi2']:.1f})" if first["estimator"] == "map" else ""
     return f"The {what} of the data{cut} is {listed}{chi2}."
 
 
@@ -192,11 +193,13 @@ def _safe_cut(study: DaliInputs, row: Mapping) -> str:
     symbol, sign = SCALES[row["scale"]]
     aim = f"{_aim(study, [row['against']])} with {_subject(row)} at amplitude {row['amplitude']:g}"
     if np.isnan(row["limit"]):
-        return f"{aim}, no cut in {symbol} is enough."
+        return f"{aim}, no cut in {symbol} is found to be enough."
     shift = f"On the true model the shift is then {row['level']:.2f}"
     if np.isnan(row["next_limit"]):
         return f"{aim}, no cut in {symbol} is needed. {shift}."
-    beyond = f", and {row['next_level']:.2f} with the next scale" * bool(row["next_level"] > 0)
+    beyond = f", and {row['next_level']:.2f} with the next scale"
+    if np.isnan(row["next_level"]):
+        beyond = "; a more generous cut may do too"
     kept = f"{symbol} {'≤' if sign > 0 else '≥'} {_parting(row['limit'], row['next_limit'])}"
     return f"{aim}, keep {kept} ({row['data_points']:.0f} data points). {shift}{beyond}."
 

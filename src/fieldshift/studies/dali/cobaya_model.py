@@ -125,8 +125,8 @@ def _information(file: str) -> dict[str, Any]:
     information = yaml.yaml_load_file(file)
     if not (isinstance(information, dict) and information.get("likelihood")):
         raise InputError("has no `likelihood` block, so it is no Cobaya input")
-    for name in information.get("prior") or ():
-        raise InputError(f"the external prior {name} can't be used; give it under `constraints`")
+    if names := ", ".join(information.get("prior") or ()):
+        raise InputError(f"the external prior {names} can't be used; give it under `constraints`")
     for name, options in information["likelihood"].items():
         _kind(name, options)
     blocks = (information.get("params") or {}).items()

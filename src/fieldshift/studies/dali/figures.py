@@ -94,6 +94,7 @@ def _cuts(study: DaliInputs, scan: pd.DataFrame, safe: pd.DataFrame, names: dict
     level.set(ylabel="largest shift of the requirement / σ", ylim=(0, None))
     shift.set(ylabel="shift / σ")
     sigma.set(ylabel="σ / σ with no cut", yscale="log")
+    sigma.set_ylim(0.9, min(sigma.get_ylim()[1], 100))
     sigma.yaxis.set(
         major_locator=LogLocator(subs=(1, 2, 5)),
         major_formatter="{x:g}",
@@ -102,7 +103,7 @@ def _cuts(study: DaliInputs, scan: pd.DataFrame, safe: pd.DataFrame, names: dict
     for axes in (level, shift, sigma):
         axes.set(xlabel=f"{'largest' if sign > 0 else 'smallest'} {symbol} kept")
         axes.set(xscale="log" if 0 < 10 * scan["limit"].min() < scan["limit"].max() else "linear")
-        text = f"safe cut, {answer.limit:.4g}" * bool(axes is level and pd.notna(answer.limit))
+        text = f"safe cut, {answer.limit:.4g}" if axes is level and pd.notna(answer.limit) else ""
         axes.axvline(answer.limit, color=GREY, linewidth=1, linestyle="-", label=text)
     figure.legend(loc="outside upper center", ncols=8)
     caption = (

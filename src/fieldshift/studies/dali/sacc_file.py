@@ -47,7 +47,7 @@ def read_sacc(block: SaccSettings) -> SaccContents:
         and set(point.tracers) <= set(block.tracers or point.tracers)
     ]
     if not rows:
-        raise InputError("holds no data point" + " of that choice" * bool(file.data))
+        raise InputError("no data point is of that choice" if file.data else "holds no data point")
     tags = {
         kind: np.array([file.data[row].tags.get(kind, np.nan) for row in rows], dtype=float)
         for kind in SCALES

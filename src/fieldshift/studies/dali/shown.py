@@ -42,7 +42,8 @@ def tables(study: DaliInputs, results: Mapping[str, pd.DataFrame]) -> list[Table
         digits: int = 3,
     ) -> None:
         frame = frame if study.cuts else frame.drop(columns="cut", errors="ignore")
-        shown.extend([Table(name, title, caption, frame, lead, digits, symbols)] * (len(frame) > 0))
+        if len(frame):
+            shown.append(Table(name, title, caption, frame, lead, digits, symbols))
 
     against = "It is against Fisher's σ, or the posterior's own if they differ by over 20%."
     if "safe_cut" in results and study.requirement:
@@ -84,14 +85,18 @@ def tables(study: DaliInputs, results: Mapping[str, pd.DataFrame]) -> list[Table
     offsets = unbiased.rename(columns={"offset_over_sigma": "shift_over_sigma"})
     is_off = (offsets["estimator"] == "mean") | (offsets["offset"] != 0)
     rows = pd.concat([offsets[is_off & (not study.observed)], summary])
+    caption = (
+        "The true model's estimate with the systematic less that without, over the marginal "
+        "Fisher error."
+    )
+    if len(rows) > len(summary):
+        caption += f" The row “{NONE}” is the estimate without, less the truth."
+    if summary["shift"].isna().any():
+        caption += " An empty row could not be checked: see the notes."
     add(
         "shifts_in_sigma",
         "Shifts in σ",
-        "The true model's estimate with the systematic less that without, over the marginal "
-        "Fisher error."
-        + f" The row “{NONE}” is the estimate without, less the truth." * (len(rows) > len(summary))
-        + " An empty row could not be checked: see the notes." * bool(summary["shift"].isna().any())
-        + rest,
+        caption + rest,
         _wide(rows, "parameter", "shift_over_sigma", names),
         lead=True,
         digits=ROUNDED,
@@ -146,15 +151,15 @@ def tables(study: DaliInputs, results: Mapping[str, pd.DataFrame]) -> list[Table
             _wide(rows, "parameter", "nonadditive_over_sigma", names),
             digits=ROUNDED,
         )
-    has_width = bool(results["parameters"]["width"].notna().any())
+    width = ["width"] if results["parameters"]["width"].notna().any() else []
     add(
         "parameters",
         "Parameters",
         "σ is the marginal Fisher error, with the Gaussian priors but not the bounds. The step is "
-        "that of the finite differences." + " The width is the posterior's." * has_width,
-        results["parameters"][
-            ["parameter", "cut", "fiducial", "sigma", *["width"] * has_width, "step"]
-        ].rename(columns={"sigma": "σ"}),
+        "that of the finite differences." + (" The width is the posterior's." if width else ""),
+        results["parameters"][["parameter", "cut", "fiducial", "sigma", *width, "step"]].rename(
+            columns={"sigma": "σ"}
+        ),
     )
     add(
         "derivatives",

@@ -30,7 +30,7 @@ class DaliStudy(DaliProblem):
         size = self.space.size
         calls = f"at most {call_limit(size):,} model calls, unless their check fails"
         calls = "the model's own" if self.derivatives else calls
-        points = f", {self.points} data points" * all(each.size for each in self.datasets)
+        points = f", {self.points} data points" if all(x.size for x in self.datasets) else ""
         notes = [f"{size} free parameters{points}. Derivatives: {calls}."]
         if self.observed:
             notes.append("It fits the observed data; `data: fiducial` would make it a forecast.")

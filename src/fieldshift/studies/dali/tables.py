@@ -10,7 +10,6 @@ import pandas as pd
 
 from fieldshift.campaign.job import Record
 from fieldshift.dali import Approximation, Estimate, fractional_error
-from fieldshift.studies.dali.blocks import SCALES
 from fieldshift.studies.dali.inputs import DaliInputs
 from fieldshift.studies.dali.records import label, unpack
 from fieldshift.studies.dali.settings import ALL
@@ -148,8 +147,7 @@ class _Cut:
 
     def _cuts(self, case: Row, scan: list[Row]) -> Iterator[tuple[str, Row]]:
         """The scan of one amplitude, from the strictest cut, and its answer."""
-        assert self.study.requirement
-        fraction, kind = self.study.requirement.fraction, self.study.scales_in()[0]
+        kind = self.study.scales_in()[0]
         for row in scan:
             row |= case | {"limit": row["scale"], "data_points": row["points"], "scale": kind}
             row |= {key: row[f"level_{key}"] for key in ("parameter", "against")}
@@ -158,27 +156,12 @@ class _Cut:
             yield from self._each(
                 "cut_scan", row, shift_over_sigma=row["shift"] / row["sigma"], **own
             )
-        places = [place for place, row in enumerate(scan) if row["safe"]]
-        after = scan[places[0] + 1 :] if places else scan
-        symbol = f"{SCALES[kind][0]} ="
-        notes = [
-            f"the cut at {symbol} {row['limit']:g} could not be judged, since {row['note']}"
-            for row in after
-            if row["note"] and (places or "unconstrained" not in row["note"])
-        ][-1:]
-        if not places:
-            notes.insert(0, "no cut is found to meet the requirement")
-            yield "safe_cut", case | {"scale": kind, "note": "; ".join(notes)}
-            return
-        failing = [row["limit"] for row in scan[: places[0]] if row["level"] > fraction]
-        if failing:
-            notes.append(
-                f"a stricter cut, at {symbol} {failing[-1]:g}, does not meet it, "
-                "so shifts may cancel by chance"
-            )
-        best = scan[places[0]]
-        best |= {f"next_{key}": row[key] for row in after[:1] for key in ("limit", "level")}
-        yield "safe_cut", best | {"error": best["level_error"], "note": "; ".join(notes)}
+        answer = case | {"scale": kind}
+        for row, after in zip(scan, [*scan[1:], {}], strict=True):
+            if row["safe"]:
+                answer = row | {"error": row["level_error"]}
+                answer |= {f"next_{key}": after.get(key, np.nan) for key in ("limit", "level")}
+        yield "safe_cut", answer | {"note": scan[0]["verdict"]}
 
     def _each(self, table: str, row: Row, **vectors: np.ndarray) -> Iterator[tuple[str, Row]]:
         """One row for each parameter, those of interest first."""

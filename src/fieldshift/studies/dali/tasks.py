@@ -142,7 +142,9 @@ def shifts(inputs: Inputs, given: _Given) -> Record:
             for cut in safe.scan:
                 row = {key: value for key, value in vars(cut).items() if key != "level"}
                 row |= {f"level_{key}": value for key, value in cut.level._asdict().items()}
-                cuts.append(row | {"amplitude": amplitude, "safe": cut is safe.cut})
+                cuts.append(
+                    row | {"amplitude": amplitude, "safe": cut is safe.cut, "verdict": safe.note}
+                )
         for sign, found in zip(("negative", "positive"), both, strict=True):
             d_data = bias.d_data(found.amplitude) if found.parameter else np.nan
             requirements.append({"sign": sign, "d_data": d_data} | asdict(found))
@@ -165,7 +167,7 @@ def chain(inputs: Inputs, given: _Given) -> Record:
         )
     except NoAnswer as failure:
         raise InputError(f"mcmc: {failure}") from None
-    values = forecast.reported_over(found.samples, np.ones(len(found.samples)))[0]
+    values = forecast.reported.over(found.samples, np.ones(len(found.samples)))[0]
     # A derived parameter mixes no more slowly than the slowest of the free ones.
     effective = np.pad(found.effective, (0, values.shape[1] - forecast.space.size), "minimum")
     thinned = found.offsets[:: 1 + len(values) // 60_000].reshape(-1, forecast.space.size)
