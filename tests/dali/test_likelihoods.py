@@ -323,3 +323,22 @@ def test_each_way_to_take_the_parameters(model):
 def test_refusals(arguments, template, message):
     with pytest.raises(InputError, match=message):
         Forecast(arguments[0], AB, arguments[1]).shift(template)
+
+
+def test_a_sampled_mean_against_a_dense_grid():
+    def model(theta):
+        return power(*theta[:2]) + np.exp(theta[2]) * np.sin(6 * X) / 3
+
+    box = [(0.6, 1.4), (-0.2, 1.2), (-1.5, 0.3)]
+    forecast = Forecast(model, AB | {"c": Parameter(0, box[2])}, np.full(12, 0.04))
+    shift = forecast.bias(TEMPLATE).shift(estimator="mean", compare=False)
+    biased, unbiased = (
+        dense_moments(
+            lambda t, d=data: -np.sum((model(t) - d) ** 2) / 0.08,
+            box,
+            32,
+        )[0]
+        for data in (forecast.prediction + TEMPLATE, forecast.prediction)
+    )
+    assert shift.method == "sampling" and np.abs(shift.in_sigma).max() > 0.3
+    np.testing.assert_allclose(shift.in_sigma, (biased - unbiased) / shift.sigma, atol=0.01)

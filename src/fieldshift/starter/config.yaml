@@ -7,7 +7,7 @@ studies:
   supernovae:
     title: The calibration of my supernovae
     kind: dali
-    model: supernovae.py:distance_moduli  # predict(theta, **options) -> one value for each bin
+    model: supernovae.py:distance_moduli  # takes theta, or parameters by name; gives each bin
     options:
       redshifts: [0.03, 0.07, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.85, 1.0, 1.2]
     parameters:                           # in the order of theta
@@ -21,7 +21,7 @@ studies:
       drift: {template: drift.txt, column: mag}
     amplitudes: [0.005, 0.01, 0.02]
     estimators: [map]                     # add `mean` for the posterior mean
-    requirement: {parameters: [w0], fraction: 0.3}
+    requirement: {parameters: [w0], fraction: 0.3}  # or `pairs: [[w0, wa]]`, for their joint shift
     pairs: [[w0, wa]]
 
   # Up to which k_max can my galaxy survey drop cubic bias before σ8 is biased, and what error
