@@ -16,6 +16,7 @@ from fieldshift.inference import PowerSpectrum
 from fieldshift.lattice import Lattice
 from fieldshift.likelihood import Likelihood
 from fieldshift.likelihood.known import fit_known
+from fieldshift.likelihood.scoring import fit_unknown
 from fieldshift.measurement import modes_from_catalogue
 from fieldshift.operators import build_operators
 from fieldshift.studies.fit.arrays import open_columns
@@ -46,10 +47,15 @@ def fits(box):
     data, linear = (NOISE / box**3) ** 0.5 * mock.data, likelihood.amplitude * mock.linear
     theta = model.scaled(TRUTH)
     gradient = min(timed(lambda: model.value_and_vjp(linear, theta)[1](data))[0] for _ in range(5))
-    seconds, fit = timed(fit_known, model, data, linear, centres={"alpha": 0.8})
-    alpha = f"{fit.values[0]:.3f} ± {fit.sigma[0]:.3f}"
-    cost = f"{seconds:.2f} | {seconds / gradient:.0f} | {peak_mib():.0f}"
-    yield f"| {box:g} | known | {alpha} | {cost} |"
+    unknown = {"centres": {"alpha": 0.8, "noise": NOISE}, "priors": {"laplacian_delta": 20}}
+    for name, function, given, options in (
+        ("known", fit_known, linear, {"centres": {"alpha": 0.8}}),
+        ("unknown", fit_unknown, POWER, unknown | {"seed": 2}),
+    ):
+        seconds, fit = timed(function, model, data, given, **options)
+        alpha = fit.doubt or f"{fit.values[0]:.3f} ± {fit.sigma[0]:.3f}"
+        cost = f"{seconds:.2f} | {seconds / gradient:.0f} | {peak_mib():.0f}"
+        yield f"| {box:g} | {name} | {alpha} | {cost} |"
 
 
 def catalogue(count):
@@ -70,11 +76,12 @@ def main():
     parser.add_argument("--objects", type=float, default=1e7)
     options = parser.parse_args()
     catalogue(int(options.objects))
-    list(fits(400))  # Numba's kernels are compiled once for each installation.
+    next(fits(400))  # Numba's kernels are compiled once for each installation.
     print("| Box | Initial conditions | α | Seconds | Gradients | Peak MiB so far |")
     print("|---|---|---|---|---|---|")
     for box in options.boxes:
-        print(*fits(box), sep="\n")
+        for row in fits(box):
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

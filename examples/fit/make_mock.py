@@ -1,4 +1,4 @@
-"""Makes a mock galaxy field with a σ8 that is 10% low, and a config that fits it.
+"""Makes a mock galaxy field with a σ8 that is 10% low, and a config that fits it both ways.
 
 python make_mock.py my_mock
 fieldshift run my_mock/config.yaml
@@ -15,19 +15,26 @@ from fieldshift.lattice import Lattice
 from fieldshift.measurement import grid_from_modes
 from fieldshift.operators import build_operators
 
-BOX, CUTOFF, GROWTH, NOISE = 600, 0.15, 0.66, 1000
+BOX, CUTOFF, GROWTH, NOISE = 400, 0.2, 0.66, 2500
 TRUTH = {"alpha": 0.9, "b1": 2, "delta2": 0.3, "g2": -0.2}
 CONFIG = f"""\
 studies:
-  known:
+  known: &known
     kind: fit
     box: {BOX}
     growth: {GROWTH}
-    cutoff: [0.1, 0.125, {CUTOFF}]
+    cutoff: [0.1, 0.15, {CUTOFF}]
     cutoff_ratio: 1
     field: galaxies.npy
     initial_field: linear.npy
     kept: [laplacian_delta, delta2, g2]
+
+  unknown:
+    <<: *known
+    cutoff: {CUTOFF}
+    initial_field: null
+    noise: {NOISE}
+    priors: {{laplacian_delta: 20}}
 """
 
 folder = Path(sys.argv[1] if sys.argv[1:] else "my_mock")

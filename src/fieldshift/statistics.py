@@ -1,10 +1,10 @@
-"""Standard errors of what is estimated from independent samples."""
+"""Standard errors of what is estimated from samples."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-__all__ = ["jackknife", "jackknife_error", "mean_and_error"]
+__all__ = ["chain_error", "jackknife", "jackknife_error", "mean_and_error"]
 
 Estimate = tuple[np.ndarray, np.ndarray]
 
@@ -46,3 +46,15 @@ def jackknife_error(left_out: np.ndarray) -> np.ndarray:
 def mean_and_error(samples: np.ndarray) -> Estimate:
     """The mean over the rows and its standard error, which is NaN if there is only one row."""
     return jackknife(np.asarray, samples)
+
+
+def chain_error(samples: np.ndarray, memory: int) -> np.ndarray:
+    """The standard error of the mean of a chain's rows, from overlapping batch means.
+
+    Args:
+        samples: One in each row. There must be several times ``memory`` of them.
+        memory: The length of a batch. Rows that are so far apart are all but independent.
+    """
+    batches = np.lib.stride_tricks.sliding_window_view(samples, memory, axis=0).mean(axis=-1)
+    scatter = ((batches - samples.mean(axis=0)) ** 2).mean(axis=0)
+    return np.sqrt(scatter * memory / (len(samples) - memory))

@@ -167,7 +167,8 @@ def test_every_form_of_file_gives_the_same_array(folder):
     ("change", "message"),
     [
         ({"field": None}, "either `field`"),
-        ({"initial_field": None}, "needs `initial_field`"),
+        ({"initial_field": None}, "needs `noise`"),
+        ({"initial_field": None, "noise": 1e6}, "less power than the noise"),
         ({"field": "absent.npy"}, "absent.npy: no such file"),
         ({"field": "objects.npy"}, "objects.npy: a grid must be a cube"),
         ({"field": "broken.npy"}, "broken.npy: cannot be read"),
@@ -206,5 +207,5 @@ def test_the_example_recovers_its_mock(tmp_path):
     subprocess.run([sys.executable, script, tmp_path], check=True)
     for outcome in run_config(tmp_path / "config.yaml").values():
         last = outcome.tables["fit"].groupby("parameter").last()
-        for name, truth in {"alpha": 0.9, "b1": 2, "delta2": 0.3, "noise": 1000}.items():
+        for name, truth in {"alpha": 0.9, "b1": 2, "delta2": 0.3, "noise": 2500}.items():
             assert abs(last.value[name] - truth) < 3 * last.sigma[name]

@@ -53,7 +53,8 @@ class LagrangianModel(Model):
             assignment.vjp(displacement, weight, left, program.cotangents)
             program.cotangents[3] -= program.slab.mean(program.cotangents[3])
             gradients = program.vjp()
-            return gradients["delta"] + response.conj() * gradients.get("linear", 0)
+            self._by_linear = gradients.get("linear", 0)
+            return gradients["delta"] + response.conj() * self._by_linear
 
         return assignment(displacement, weight), vjp
 
@@ -64,9 +65,7 @@ class LagrangianModel(Model):
         weight += 1 - program.slab.mean(weight)
         minus_ik = (-1j * self.data.fundamental * self.data.wavevectors).astype(self.data.dtype)
         rows = []
-        # ψ and w are linear in the numbers, which are quadratic in θ: the differences are exact.
-        for step in np.eye(len(self.parameters)):
-            slopes = (self._numbers(theta + step) - self._numbers(theta - step)) / 2
+        for slopes in self._slopes(theta):
             self._evaluate(delta, slopes)
             *motion, change = program.values
             row = assignment(displacement, change - program.slab.mean(change))
@@ -74,6 +73,13 @@ class LagrangianModel(Model):
                 row += minus_ik[axis] * assignment(displacement, weight * motion[axis])
             rows.append(row)
         return np.array(rows)
+
+    def parameter_vjp(self, delta: np.ndarray, theta: np.ndarray, left: np.ndarray) -> np.ndarray:
+        slopes, by_place = self._slopes(theta), self._particles[0].number_vjp()
+        by_number = np.array([by_place.get(place, 0) for place in range(slopes.shape[1])], float)
+        by_filter = self.linear.gram(self._filters, self._by_linear * delta.conj())
+        by_number[FIRST_BIAS + 1 :][self._is_linear] = by_filter
+        return slopes @ by_number
 
     def missing_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         program, assignment = self._missing_particles
@@ -96,6 +102,11 @@ class LagrangianModel(Model):
         alpha, b1, *biases = theta
         f = biases.pop(0) if self.redshift_space else 0
         return np.array([alpha, alpha**2, alpha + f, alpha * (alpha + 2 * f), b1 - alpha, *biases])
+
+    def _slopes(self, theta: np.ndarray) -> np.ndarray:
+        """∂numbers/∂θ. They are quadratic in θ, so the differences are exact."""
+        steps = np.eye(len(self.parameters))
+        return np.array([self._numbers(theta + h) - self._numbers(theta - h) for h in steps]) / 2
 
     def _evaluate(self, delta: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """Find ψ and w. The first-order operators share one transform: return their filter."""

@@ -114,6 +114,10 @@ class Model(ABC):
     def parameter_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """∂F/∂θ, one row for each entry of θ, with the other entries fixed."""
 
+    def parameter_vjp(self, delta: np.ndarray, theta: np.ndarray, left: np.ndarray) -> np.ndarray:
+        """The gradient of ``left``·F in θ. It must come just after that in δ, ``vjp(left)``."""
+        return self.data.gram(self.parameter_derivatives(delta, theta), left)
+
     @abstractmethod
     def missing_derivatives(self, delta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         """∂F/∂(α^m·b_O), one row for each missing operator."""

@@ -1,6 +1,6 @@
 """Expressions at the points of a grid, with their gradient by reverse-mode differentiation."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -90,16 +90,26 @@ class GridProgram:
                 series.evaluate(cube, {Filter(): self._inner_cotangents[source]})
         return gradients
 
+    def number_vjp(self) -> dict[int, float]:
+        """The same gradient in each run-time number that is used, by place. It follows ``vjp``."""
+        gradients = {}
+        for place, (multiply, (density,)) in self._by_number.items():
+            multiply()
+            gradients[place] = self.slab.mean(density) * self.slab.size**3
+        return gradients
+
     @cached_property
     def _backward(self) -> dict[Source, Step]:
-        def cotangent(atom: Atom) -> Expression:
-            pairs = zip(self._products, self._cotangents, strict=True)
-            return total(cofactor(product, atom) * left for product, left in pairs)
+        return {source: self._cotangent_step(atoms) for source, atoms in self._atoms.items()}
 
-        return {
-            source: self._step(list(map(cotangent, atoms)), self._scratch)
-            for source, atoms in self._atoms.items()
-        }
+    @cached_property
+    def _by_number(self) -> dict[int, Step]:
+        return {n: self._cotangent_step([atom]) for n, atom in numbers_in(self._products).items()}
+
+    def _cotangent_step(self, atoms: Iterable[Atom]) -> Step:
+        pairs = list(zip(self._products, self._cotangents, strict=True))
+        sums = [total(cofactor(product, atom) * left for product, left in pairs) for atom in atoms]
+        return self._step(sums, self._scratch)
 
     def _step(self, polynomials: Sequence[Expression], first_slot: int) -> Step:
         """One that is a lone atom stays where it is. The others take slots from the first on."""

@@ -59,7 +59,7 @@ class Coordinates:
         priors: Mapping[str, float],
         extra: tuple[str, ...] = (),
     ) -> None:
-        self.names = (*model.parameters, *extra)
+        self.names, self.priors = (*model.parameters, *extra), dict(priors)
         for name in (*centres, *priors):
             if name not in self.names:
                 raise InputError(unknown("parameter", name, self.names))

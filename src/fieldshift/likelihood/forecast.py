@@ -32,6 +32,7 @@ class Forecast:
         missing: What the rows of the shifts are: each missing operator, and then ``all``.
         sigma: The statistical errors, with the other parameters marginalized.
         shifts: Inferred minus true, to first order in the missing coefficients.
+        fisher: The data's Fisher matrix of the parameters that are not fixed, without the priors.
         mocks: How many measured all rows of R, and how many the one that decides α.
         converged: Whether the chains passed their checks. If not, no number can be relied on.
         accurate: Whether the accuracy was reached, for σ(α) and then for each of its shifts.
@@ -43,6 +44,7 @@ class Forecast:
     sigma_error: np.ndarray
     shifts: np.ndarray
     shift_errors: np.ndarray
+    fisher: np.ndarray
     mocks: np.ndarray
     sampler: Sampler
     converged: bool
@@ -63,15 +65,15 @@ class Forecaster:
     seed: int = 1
     progress: Callable[[float, float], None] = lambda done, total: None
 
-    def pilot(self) -> Measurement:
+    def pilot(self, mocks: np.ndarray = PILOT) -> Measurement:
         """The first mocks, which find the direction of α and show how many more are needed."""
         analysis, count = self.analysis, len(self.analysis.fitted)
-        rows = self._measure(0, range(PILOT[0]), np.eye(count))
+        rows = self._measure(0, range(mocks[0]), np.eye(count))
         direction = analysis.weakest_direction(analysis.volume * rows.mean(axis=(0, 1))[:, :count])
         if not np.isfinite(direction).all():
             direction = np.eye(count)[0]
         return Measurement(
-            direction, rows, self._measure(1, range(PILOT[1]), direction[None])[:, :, 0]
+            direction, rows, self._measure(1, range(mocks[1]), direction[None])[:, :, 0]
         )
 
     def more(
@@ -110,6 +112,7 @@ class Forecaster:
             sigma_error=errors[0],
             shifts=result[1:],
             shift_errors=errors[1:],
+            fisher=measured.fisher(analysis),
             mocks=measured.mocks,
             sampler=self.sampler,
             converged=not (failed or drifts),

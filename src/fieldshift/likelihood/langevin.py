@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-__all__ = ["State", "langevin"]
+__all__ = ["FRICTION", "State", "langevin"]
 
 FRICTION = 1.3
 

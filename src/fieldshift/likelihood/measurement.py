@@ -61,7 +61,20 @@ class Measurement:
 
         return jackknife(change, self.one_row)
 
+    def fisher(self, analysis: Analysis) -> np.ndarray:
+        """The survey's Fisher matrix of the fitted parameters, without the priors."""
+        means = self.all_rows.mean(axis=(0, 1)), self.one_row.mean(axis=(0, 1))
+        fisher, _ = self._response(analysis, *means)
+        return (fisher + fisher.T) / 2
+
     def _solve(self, analysis: Analysis, rows: np.ndarray, row: np.ndarray) -> np.ndarray:
+        fisher, pulls = self._response(analysis, rows, row)
+        return np.vstack([analysis.sigma(fisher), analysis.shifts(fisher, pulls)])
+
+    def _response(
+        self, analysis: Analysis, rows: np.ndarray, row: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The survey's R: the columns of the fitted parameters, and of the missing operators."""
         count = len(rows)
         # In a basis that starts with the direction, the precise row is a column too. The rest is
         # left unsymmetric, so that noise which a missing operator shares with kept ones cancels.
@@ -70,5 +83,4 @@ class Measurement:
         fisher = fisher @ basis.T
         fisher[:, 0] = fisher[0]
         back = np.linalg.inv(basis)
-        fisher = back @ fisher @ back.T
-        return np.vstack([analysis.sigma(fisher), analysis.shifts(fisher, back @ pulls)])
+        return back @ fisher @ back.T, back @ pulls

@@ -1,8 +1,9 @@
 """Chooses the box and the chains' settings, from measurements on a few mocks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from math import pi, sqrt
 
@@ -10,10 +11,19 @@ import numpy as np
 
 from fieldshift.lattice import Lattice
 from fieldshift.likelihood.flows import Flows
-from fieldshift.likelihood.langevin import State, langevin
+from fieldshift.likelihood.langevin import FRICTION, State, langevin
 from fieldshift.likelihood.posterior import DivergedError, FieldPosterior, Likelihood, Mock
 
-__all__ = ["ACCURACY", "Sampler", "on_modes", "simulation_box", "tune"]
+__all__ = [
+    "ACCURACY",
+    "BURN_IN",
+    "Dynamics",
+    "Sampler",
+    "on_modes",
+    "simulation_box",
+    "tune",
+    "tune_dynamics",
+]
 
 ACCURACY = 0.05
 """The default relative error of σ(α). A smaller one refines the box, the step and the burn-in."""
@@ -32,30 +42,39 @@ BURN_IN = range(16, 161)
 
 
 @dataclass(frozen=True)
-class Sampler:
-    """The settings of the chains that measure R.
+class Dynamics:
+    """The settings of Langevin chains on a posterior.
 
     Attributes:
-        step: The Langevin time step.
+        step: The time step.
         burn_in: The steps that are dropped.
-        steps: The steps that are averaged after them.
         mass: 1 plus the Gauss–Newton curvature, averaged over each shell of whole |k|².
         gain: The mean diagonal of ∂F/∂δ between whitened fields, on the same shells.
-        flows: How much of each flow to add to each of ``Likelihood.derivatives``.
         forgets: Whether chains forgot their start within the burn-in.
     """
 
     step: float
     burn_in: int
-    steps: int
     mass: np.ndarray
     gain: np.ndarray
-    flows: np.ndarray
     forgets: bool
 
     def masses(self, lattice: Lattice) -> np.ndarray:
         """``mass`` at each mode of the linear field's lattice, or of the data's."""
         return on_modes(lattice, self.mass)
+
+
+@dataclass(frozen=True)
+class Sampler(Dynamics):
+    """The settings of the chains that measure R.
+
+    Attributes:
+        steps: The steps that are averaged after the burn-in.
+        flows: How much of each flow to add to each of ``Likelihood.derivatives``.
+    """
+
+    steps: int
+    flows: np.ndarray
 
 
 def on_modes(lattice: Lattice, shells: np.ndarray) -> np.ndarray:
@@ -86,16 +105,31 @@ def tune(likelihood: Likelihood, *, seed: int = 1, accuracy: float = ACCURACY) -
         seed: Of the mocks that are measured, which are those numbered 0 to 2.
         accuracy: The relative error of σ(α) that the chains' own biases must stay well under.
     """
-    mocks = [likelihood.mock(seed, number) for number in range(MOCKS)]
+    dynamics = tune_dynamics(likelihood, seed=seed, accuracy=accuracy)
+    flows = _flow_coefficients(
+        likelihood, _mocks(likelihood, seed), dynamics.masses(likelihood.data)
+    )
+    return Sampler(**vars(dynamics), steps=dynamics.burn_in, flows=flows)
+
+
+def tune_dynamics(
+    likelihood: Likelihood, *, seed: int, accuracy: float = ACCURACY, friction: float = FRICTION
+) -> Dynamics:
+    """The part of ``tune`` that any chain needs. ``friction`` is that of ``langevin``."""
+    mocks = _mocks(likelihood, seed)
     mass, gain = _shell_averages(likelihood, mocks, seed)
     masses = on_modes(likelihood.linear, mass)
     frequency = np.mean([_highest_frequency(likelihood, mock, masses) for mock in mocks])
     step = float(min(PHASE / frequency, LONGEST_STEP)) * sqrt(min(accuracy / ACCURACY, 1))
+    chain = partial(langevin, step=step, mass=masses, friction=friction)
     memory = MEMORY * min(accuracy, ACCURACY)
-    needed = _steps_to_forget(likelihood, mocks[:2], masses, step, memory, seed)
+    needed = _steps_to_forget(likelihood, mocks[:2], masses, chain, memory, seed)
     burn_in = 2 * -(-(needed or 2 * BURN_IN[0]) // 2)
-    flows = _flow_coefficients(likelihood, mocks, on_modes(likelihood.data, mass))
-    return Sampler(step, burn_in, burn_in, mass, gain, flows, forgets=needed is not None)
+    return Dynamics(step, burn_in, mass, gain, forgets=needed is not None)
+
+
+def _mocks(likelihood: Likelihood, seed: int) -> list[Mock]:
+    return [likelihood.mock(seed, number) for number in range(MOCKS)]
 
 
 def _shell(lattice: Lattice) -> np.ndarray:
@@ -132,7 +166,7 @@ def _steps_to_forget(
     likelihood: Likelihood,
     mocks: list[Mock],
     mass: np.ndarray,
-    step: float,
+    run: Callable[..., Iterator[State]],
     memory: float,
     seed: int,
 ) -> int | None:
@@ -144,7 +178,7 @@ def _steps_to_forget(
         nudge = offset * lattice.white_noise(seed, number, stream=2 + PROBES) / np.sqrt(mass)
         noise = (lattice.white_noise(seed, number, stream=n) for n in count(3 + PROBES))
         gradient = FieldPosterior(likelihood, mock.data).gradient
-        return langevin(gradient, mock.linear + nudge, noise, step=step, mass=mass)
+        return run(gradient, mock.linear + nudge, noise)
 
     pairs = [(chain(number, 0), chain(number, gap)) for number in range(len(mocks))]
     with suppress(DivergedError):

@@ -16,6 +16,8 @@ from pydantic import (
 
 from fieldshift.campaign.study import AsList, ConfigPath, Settings
 from fieldshift.errors import InputError, unknown
+from fieldshift.likelihood.scoring import TOLERANCE
+from fieldshift.likelihood.tuning import ACCURACY
 from fieldshift.operators import Expression
 from fieldshift.studies.field import FieldSettings, Sensitivity
 from fieldshift.studies.survey.study import SurveyStudy
@@ -59,6 +61,8 @@ class FitSettings(FieldSettings):
     kept: Annotated[list[str], AsList, Field(max_length=100)]
     coefficients: dict[str, float] = Field(default_factory=dict)
     priors: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    accuracy: Annotated[float, Field(ge=0.01, le=0.5)] = ACCURACY
+    tolerance: Annotated[float, Field(ge=0.05, le=0.5)] = TOLERANCE
 
     @model_validator(mode="after")
     def _one_field(self) -> Self:
@@ -77,10 +81,10 @@ class FitSettings(FieldSettings):
             raise ValueError("`growth_rate: true` needs `cosmology` and no `growth`; or give f")
         if self.velocities and self.growth_rate is False:
             raise ValueError("`velocities` lead to redshift space, so give `growth_rate` too")
-        if self.initial_field is None:
+        if self.field and not (self.initial_field or self.noise):
             raise ValueError(
-                "a fit needs `initial_field`, the simulation's linear field; a fit with unknown "
-                "initial conditions is not available"
+                "without `initial_field`, a `field` needs `noise`: the centre of its prior, such "
+                "as the shot noise 1/n, in (Mpc/h)³"
             )
         return self
 
@@ -89,8 +93,9 @@ class FitSettings(FieldSettings):
         return [self.cutoff_ratio * cutoff for cutoff in self.cutoffs]
 
     def sensitivity(self, cutoff: float) -> Sensitivity:
-        # The spectrum only checks the initial field.
-        return super().sensitivity(cutoff)._replace(error=0.02, uses_longer_modes=False)
+        # With an initial field, the spectrum only checks it.
+        error = 0.02 if self.initial_field else self.modes(cutoff) ** -0.5
+        return super().sensitivity(cutoff)._replace(error=error, uses_longer_modes=False)
 
     @cached_property
     def survey(self) -> SurveyStudy:

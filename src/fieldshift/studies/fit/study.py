@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 __all__ = ["FitStudy"]
 
 TASKS = "fieldshift.studies.fit.tasks"
-# The time of a fit with a known initial field, in gradients of the finer model.
-GRADIENTS = 15
+# The time of a fit, in gradients, with an initial field and without; and that of the Fisher matrix.
+KNOWN, UNKNOWN, FISHER_SECONDS = 25, 3500, 20
 # Megabytes of a catalogue that are summed in a second.
 READING_RATE = 20
 
@@ -117,16 +117,23 @@ class FitStudy(FitSettings):
             "model": self.model,
             "options": options,
             "centres": self.centres,
-            "priors": {name: sigma for name, sigma in self.priors.items() if name != "noise"},
+            "priors": self.priors,
         }
+        if self.initial_field:
+            task, seconds, other = "known", 1 + KNOWN * own.seconds, finer
+            inputs["priors"] = {name: s for name, s in self.priors.items() if name != "noise"}
+        else:
+            task, seconds, other = "unknown", FISHER_SECONDS + UNKNOWN * own.seconds, own
+            inputs |= {key: getattr(self, key) for key in ("noise", "accuracy", "tolerance")}
+            inputs["precision"] = self.survey.precision_at(cutoff)
         return Job(
             f"fit-{cutoff!r}",
-            f"{TASKS}:known",
+            f"{TASKS}:{task}",
             inputs,
             needs=(reading,),
             ranks=self.ranks,
-            memory_mb=own.beside(finer, self.ranks).memory_mb,
-            seconds=1 + GRADIENTS * finer.seconds,
+            memory_mb=own.beside(other, self.ranks).memory_mb,
+            seconds=seconds,
             detail=f"{own.grid} grid",
             rule="fits",
         )

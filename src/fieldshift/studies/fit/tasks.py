@@ -1,14 +1,21 @@
 """The jobs of a ``fit`` study: reading the files, and the fit at one cutoff."""
 
+import io
+from dataclasses import asdict
+
 import numpy as np
 
+from fieldshift.campaign.code import trace_code
 from fieldshift.campaign.fingerprint import fingerprint
 from fieldshift.campaign.job import Context, Record
 from fieldshift.errors import InputError, about
+from fieldshift.files import write_whole
 from fieldshift.forward import MODELS, Model
 from fieldshift.lattice import Lattice
 from fieldshift.likelihood.estimate import Estimate
 from fieldshift.likelihood.known import fit_known
+from fieldshift.likelihood.marginal import Checkpoint
+from fieldshift.likelihood.scoring import fit_unknown
 from fieldshift.measurement import (
     CatalogueSum,
     binned_spectra,
@@ -19,7 +26,7 @@ from fieldshift.measurement import (
 from fieldshift.studies.field_inputs import Inputs, lattice_of, operators_of, spectrum_of
 from fieldshift.studies.fit.arrays import open_columns, open_grid
 
-__all__ = ["known", "read"]
+__all__ = ["known", "read", "unknown"]
 
 MOST_BINS = 24
 FEWEST_PIXELS = 64
@@ -60,6 +67,36 @@ def known(inputs: Inputs, context: Context) -> Record:
     linear = modes_from_grid(model.linear, fields["initial_field"])
     estimate = fit_known(model, data, linear, centres=inputs["centres"], priors=inputs["priors"])
     return _record(model.data, data, estimate)
+
+
+def unknown(inputs: Inputs, context: Context) -> Record:
+    """The fit with the linear field marginalized. It carries on from its last checkpoint."""
+    model, fields = _model(inputs, context), context.needs["modes"]
+    key = fingerprint(inputs, fields, trace_code([f"{__name__}:unknown"]).digest)
+    path, resume = context.cache / f"checkpoint.{key}.npz", None
+    if path.exists() and not context.afresh:
+        with np.load(path) as saved:
+            resume = Checkpoint(**{n: a if a.ndim else a.item() for n, a in saved.items()})
+
+    def report(checkpoint: Checkpoint, done: float) -> None:
+        if model.data.rank == 0:
+            np.savez(content := io.BytesIO(), **asdict(checkpoint))
+            write_whole(path, content.getvalue())
+        context.progress(done, 1)
+
+    data = modes_from_grid(model.data, fields["field"])
+    estimate = fit_unknown(
+        model,
+        data,
+        spectrum_of(inputs),
+        centres=inputs["centres"] | {"noise": inputs["noise"] or float(fields["shot_noise"])},
+        resume=resume,
+        report=report,
+        **{key: inputs[key] for key in ("priors", "accuracy", "tolerance", "seed")},
+    )
+    record = _record(model.data, data, estimate)
+    path.unlink(missing_ok=True)
+    return record
 
 
 def _model(inputs: Inputs, context: Context) -> Model:
