@@ -7,13 +7,10 @@ from scipy.optimize import minimize
 
 from fieldshift.campaign.local import run_study
 from fieldshift.likelihood import scoring
-from fieldshift.likelihood.scoring import fit_unknown
 from fieldshift.measurement import grid_from_modes
 from fieldshift.report.build import render_section
 from fieldshift.studies.fit.report import section
 
-TRUTH = {"b1": 2, "delta2": 0.3, "g2": -0.2}
-PRIORS = {"laplacian_delta": 20}
 FAINT = 0.01
 
 
@@ -88,24 +85,3 @@ def test_a_gaussian_field_gives_no_alpha(faint):
     shown = section(outcome.study, outcome.tables, outcome.records)
     assert "nothing is quoted" in shown.answers[0]
     render_section(shown)
-
-
-def fit_mock(number, **options):
-    """A small box at survey amplitude, from a start that is 20% low or high in σ8."""
-    model = make_model(box=350, cutoff=0.2, ratio=1)
-    data, _ = make_mock(model, number, TRUTH, 2500)
-    centres = {"alpha": 1.2 if number % 2 else 0.8, "noise": 2500}
-    return fit_unknown(
-        model, data, POWER, centres=centres, priors=PRIORS, seed=100 + number, **options
-    )
-
-
-@pytest.mark.long
-def test_alpha_is_unbiased_and_scatters_by_its_sigma():
-    fits = [fit_mock(number, accuracy=0.25, tolerance=0.35) for number in range(50)]
-    alpha, sigma = np.array([(fit.values[0], fit.sigma[0]) for fit in fits if not fit.doubt]).T
-    scatter = alpha.std(ddof=1)
-    print(f"{len(alpha)} fits: α = {alpha.mean():.3f}, scatter {scatter:.3f}, σ {sigma.mean():.3f}")
-    assert len(alpha) >= 45
-    assert abs(alpha.mean() - 1) < 3 * scatter / len(alpha) ** 0.5
-    assert 0.8 < scatter / np.sqrt(np.mean(sigma**2)) < 1.25

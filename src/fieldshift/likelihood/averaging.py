@@ -1,4 +1,4 @@
-"""Near the maximum of the marginal likelihood, every sample of the score counts to the result."""
+"""Near the maximum of the marginal likelihood, samples of the score are averaged."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from fieldshift.likelihood.marginal import Checkpoint, MarginalLikelihood
 from fieldshift.statistics import chain_error
 
-__all__ = ["correction", "lengths", "maximum", "variances"]
+__all__ = ["correction", "lengths", "maximum", "variances", "with_scores"]
 
 # The chains' bias goes as the square of their step, so it is this many times what halving removes.
 EXTRAPOLATION = 4 / 3
@@ -15,6 +15,13 @@ EXTRAPOLATION = 4 / 3
 LEFT = 0.25
 # The fewest samples whose scatter is trusted, in burn-ins.
 FEWEST = 3
+
+
+def with_scores(marginal: MarginalLikelihood, at: Checkpoint, scores: np.ndarray) -> Checkpoint:
+    """With new samples from its values. Old ones from over 1σ away in α no longer count."""
+    close = (at.places[:, 0] - at.values[0]) ** 2 <= marginal.covariance(at, at.values)[0, 0]
+    places = np.vstack([at.places[close], [marginal.space.scaled(at.values)] * len(scores)])
+    return replace(at, scores=np.vstack([at.scores[close], scores]), places=places)
 
 
 def correction(at: Checkpoint) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from fieldshift.errors import InputError
 from fieldshift.forward import Model
 from fieldshift.inference import PowerSpectrum
-from fieldshift.likelihood.averaging import correction, lengths, maximum, variances
+from fieldshift.likelihood.averaging import correction, lengths, maximum, variances, with_scores
 from fieldshift.likelihood.estimate import Coordinates, Estimate
 from fieldshift.likelihood.marginal import Checkpoint, FitError, MarginalLikelihood
 from fieldshift.likelihood.posterior import DivergedError
@@ -120,8 +120,7 @@ def _advanced(marginal: MarginalLikelihood, at: Checkpoint, tolerance: float) ->
     reach = np.abs(step[SCALES] / at.values[SCALES]).max() / LONGEST
 
     if at.is_near and distance < FAR and reach < FAR:
-        places = np.vstack([at.places, [space.scaled(at.values)] * len(scores)])
-        at = maximum(marginal, replace(at, scores=np.vstack([at.scores, scores]), places=places))
+        at = maximum(marginal, with_scores(marginal, at, scores))
         return _shortened(at) if _shares(marginal, at, tolerance)[2].max() > 0.5 else at
 
     step /= max(reach, 1 / DAMPING)
