@@ -63,7 +63,7 @@ def test_a_gaussian_field_has_the_fit_of_its_power_even_after_a_kill(faint, tmp_
 
     def killed_once(marginal, at, tolerance):
         runs.append(at.runs)
-        if len(runs) == 3:
+        if len(runs) == 2:
             raise KeyboardInterrupt
         return advanced(marginal, at, tolerance)
 
@@ -71,7 +71,7 @@ def test_a_gaussian_field_has_the_fit_of_its_power_even_after_a_kill(faint, tmp_
     with pytest.raises(KeyboardInterrupt):
         run_study(study, tmp_path / "study")
     outcome = run_study(study, tmp_path / "study")
-    assert runs[:4] == [0, 1, 2, 2]
+    assert runs[:3] == [0, 1, 1]
     fit = outcome.tables["fit"].set_index("parameter").loc[["b1", "noise"]]
     assert (np.abs(fit.value / unit - best) < 0.1 * sigma).all()
     np.testing.assert_allclose(fit.sigma / unit, sigma, rtol=0.1)
