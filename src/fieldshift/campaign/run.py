@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fieldshift.campaign.batches import Batch, Schedule
-from fieldshift.campaign.config import Config
+from fieldshift.campaign.config import Config, kind_of
 from fieldshift.campaign.job import Job
 from fieldshift.campaign.machine import NO_MPI, Machine, Needs
 from fieldshift.campaign.plan import MAKERS, StudyPlan, plan_page, plan_studies
@@ -78,6 +78,8 @@ class Run:
         self.steps: dict[tuple[str, str], Step] = {}
         """By the study, and the batch's name or the stage."""
         self.notes: dict[str, list[str]] = {}
+        self.modules = _modules(request)
+        """What its tables, figures and page import."""
         self._pending: dict[str, list[Job]] = {}
         schedules = [plan.inventory.schedule(machine) for plan in request.plans]
         for plan, schedule in zip(request.plans, schedules, strict=True):
@@ -216,6 +218,12 @@ class Run:
 
     def _log(self, study: str, name: str) -> Path:
         return self.results / OWN / "logs" / study / f"{name}.log"
+
+
+def _modules(request: Request) -> list[str]:
+    due = [request.config.blocks[plan.name] for plan in request.plans if not plan.is_finished]
+    functions = [*MAKERS.values(), *(kind_of(block).section for block in due)]
+    return list(dict.fromkeys(name.partition(":")[0] for name in functions))
 
 
 class Watcher:

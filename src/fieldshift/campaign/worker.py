@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,15 @@ from typing import Any
 from fieldshift.campaign.scratch import Scratch, Work
 from fieldshift.errors import InputError
 
-__all__ = ["work"]
+__all__ = ["main"]
 
 
-def work(path: Path, ranks: int, cores: int, output: Path) -> int:
+def main(arguments: Sequence[str]) -> int:
+    path, ranks, cores, output = arguments
+    return _work(Path(path), int(ranks), int(cores), Path(output))
+
+
+def _work(path: Path, ranks: int, cores: int, output: Path) -> int:
     """Make ``output``. Any failure is put in words for the run, and ends all ranks."""
     comm, subject, scratch = None, "", Scratch(path.parent.absolute())
     try:
@@ -100,4 +106,4 @@ def _end_with_the_run(scratch: Scratch) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(work(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4])))
+    sys.exit(main(sys.argv[1:]))

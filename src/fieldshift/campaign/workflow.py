@@ -10,6 +10,7 @@ import shlex
 import shutil
 import socket
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,13 +25,14 @@ from fieldshift.campaign.lock import locked
 from fieldshift.campaign.machine import SRUN, Machine, local_launcher
 from fieldshift.campaign.results import OWN
 from fieldshift.campaign.run import SCRATCH, Request, Run, Step, Watcher
+from fieldshift.campaign.standby import standing_by
 from fieldshift.errors import InputError
 from fieldshift.files import slug
 
 __all__ = ["Campaign", "handed_over", "names_executor"]
 
 # Snakemake offers the libraries all of a job's threads, which here are ranks or processes.
-ONE_THREAD = [f"{name}_NUM_THREADS=1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
+ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 STAGES = ("tables", "figures", "report")
 NOTHING = "(?!)"
 """A pattern that matches no text."""
@@ -130,10 +132,15 @@ class Campaign:
             if self.run.machine.is_cluster:
                 self.run.check_submission()
             self._stack.enter_context(locked(self.run.results))
+        self._stack.enter_context(standing_by(self._address, self.run.modules, self._variables))
         self._watcher.run = self.run
         self._watcher.started(self.run)
 
     def succeed(self) -> None:
+        # The timers of Snakemake's scheduler would keep this process for another second.
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.cancel()
         self._watcher.succeeded(self.run)
 
     def fail(self) -> None:
@@ -211,18 +218,35 @@ class Campaign:
         def command(wildcards: Wildcards, threads: int, resources: Any) -> str:
             step = self._step(wildcards, stage)
             ranks, launcher = step.needs.ranks, resources.get("mpi")
-            words = ["env", *ONE_THREAD]
+            words = [
+                "env",
+                *(shlex.quote(f"{key}={text}") for key, text in self._variables.items()),
+            ]
             if not self._is_submitted:
-                words.append(shlex.quote(f"FIELDSHIFT_PARENT={socket.gethostname()}:{os.getpid()}"))
                 ranks = min(ranks, threads)
                 launcher = self.run.launcher or (local_launcher() if launcher == SRUN else launcher)
             if ranks > 1:
                 words.append(f"{launcher} -n {ranks}")
             cores = 1 if ranks > 1 else min(threads, step.needs.threads)
-            python = [sys.executable, "-P", "-m", "fieldshift.campaign.worker", str(step.work)]
+            module = (
+                ["fieldshift.campaign.standby", self._address]
+                if stage
+                else ["fieldshift.campaign.worker"]
+            )
+            python = [sys.executable, "-P", "-m", *module, str(step.work)]
             return " ".join([*words, shlex.join(python), str(ranks), str(cores)])
 
         return command
+
+    @property
+    def _variables(self) -> dict[str, str]:
+        """What a job needs in its environment."""
+        parent = {"FIELDSHIFT_PARENT": f"{socket.gethostname()}:{os.getpid()}"}
+        return ONE_THREAD if self._is_submitted else ONE_THREAD | parent
+
+    @property
+    def _address(self) -> str:
+        return str(self.run.scratch.folder / "standby")
 
     def _batches(self) -> Iterator[tuple[tuple[str, str], Step]]:
         return ((key, step) for key, step in self.run.steps.items() if key[1] not in STAGES)

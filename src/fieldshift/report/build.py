@@ -17,6 +17,7 @@ from fieldshift.files import slug
 from fieldshift.report.content import Plot, Section, Table
 from fieldshift.report.formats import flat, to_cells
 from fieldshift.report.latex import to_latex
+from fieldshift.report.style import styled
 
 __all__ = ["make_figures", "make_tables", "render_section"]
 
@@ -45,8 +46,6 @@ def make_figures(
     notes: Sequence[str],
 ) -> None:
     """Write what the report shows of a study. The manifest, which describes it all, comes last."""
-    from fieldshift.report.style import styled  # Matplotlib is slow to import
-
     study = load_study(block, config_folder)
     records = {label: store.join(source) for label, source in sources.items()}
     frames, checksums = study.tables(records), store.checksums(sources)

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from getdist import MCSamples, chains
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -34,8 +35,6 @@ class Marginals:
         cls, values: np.ndarray, weights: np.ndarray | None, bounds: Sequence[Sequence] = ()
     ) -> "Marginals":
         """GetDist's kernel estimates, which know of the bounds."""
-        from getdist import MCSamples, chains
-
         # GetDist's absolute thresholds would drop a parameter of the size of 1e-9.
         centre, scale = values.mean(axis=0), values.std(axis=0)
         names = [f"p{i}" for i in range(values.shape[1])]
