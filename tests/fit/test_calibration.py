@@ -38,7 +38,7 @@ def fit_mock(number, extra=None):
         tolerance=0.3,
         seed=100 + number,
     )
-    print(number, extra, fit.values.round(3), fit.sigma[0].round(3), fit.doubt, flush=True)
+    print(number, extra, f"{fit.values[0]:.3f} ± {fit.sigma[0]:.3f}", fit.doubt, flush=True)
     return fit.values[0], fit.sigma[0]
 
 

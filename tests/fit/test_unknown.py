@@ -1,5 +1,7 @@
 """Fits with an unknown linear field."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from fit.fields import GROWTH, KEPT, POWER, linear_field, make_mock, make_model
@@ -85,3 +87,10 @@ def test_a_gaussian_field_gives_no_alpha(faint):
     shown = section(outcome.study, outcome.tables, outcome.records)
     assert "nothing is quoted" in shown.answers[0]
     render_section(shown)
+
+
+@pytest.mark.long
+def test_ranks_change_nothing(mpirun):
+    script = Path(__file__).with_name("unknown_on_ranks.py")
+    one, two = (np.array(mpirun(ranks, script).split(), float) for ranks in (1, 2))
+    np.testing.assert_allclose(two, one, rtol=2e-3, equal_nan=False)

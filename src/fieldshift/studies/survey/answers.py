@@ -9,7 +9,7 @@ from fieldshift.likelihood.analysis import ALL
 from fieldshift.studies.captions import measured
 from fieldshift.studies.survey.figures import SYMBOLS, missing_label
 from fieldshift.studies.survey.settings import SurveySettings
-from fieldshift.studies.survey.verdicts import LARGE_SIGMA, is_sound
+from fieldshift.studies.survey.verdicts import LARGE_SIGMA, NO_VERDICT, is_sound
 
 __all__ = ["answers", "doubts"]
 
@@ -21,7 +21,10 @@ def answers(
     shifts: pd.DataFrame,
     safe: pd.DataFrame,
 ) -> Iterator[str]:
-    """From one parameter's rows: all missing terms together, then each, the worst first."""
+    """From one parameter's rows: all missing terms together, then each, the worst first.
+
+    Those with no verdict at any cutoff come after the others.
+    """
     symbol = SYMBOLS.get(parameter, parameter)
     truth = {"alpha": 1, "f_alpha": study.rate}.get(parameter)
 
@@ -30,7 +33,8 @@ def answers(
 
     worst = shifts.shift_over_sigma.abs().groupby(shifts.missing).max()
     names = list(worst.drop(ALL, errors="ignore").sort_values(ascending=False).index)
-    for name in [ALL, *names] if names[1:] else names:
+    undecided = set(safe.missing[safe.note.str.startswith(NO_VERDICT)])
+    for name in sorted([ALL, *names] if names[1:] else names, key=undecided.__contains__):
         subject = f"Leaving out {missing_label(study, name)}"
         rows, verdict = shifts[shifts.missing == name], safe[safe.missing == name].iloc[0]
         if pd.notna(verdict.cutoff):

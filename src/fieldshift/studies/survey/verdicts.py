@@ -9,11 +9,20 @@ import pandas as pd
 from fieldshift.campaign.job import Record
 from fieldshift.likelihood import Analysis
 
-__all__ = ["LARGE_SIGMA", "LINEAR", "is_sound", "safe_cutoffs", "shift_doubt", "sigma_doubt"]
+__all__ = [
+    "LARGE_SIGMA",
+    "LINEAR",
+    "NO_VERDICT",
+    "is_sound",
+    "safe_cutoffs",
+    "shift_doubt",
+    "sigma_doubt",
+]
 
 LINEAR = 0.2
 """The largest change of α for which R at the truth is taken to hold."""
 
+NO_VERDICT = "no verdict"
 UNCONVERGED = "the chains did not converge"
 INACCURATE = "the mocks did not reach the accuracy"
 LARGE_SIGMA = "σ(alpha) is too large for a linear answer"
@@ -64,7 +73,7 @@ def _verdict(points: list[Any], threshold: float) -> dict[str, float | str]:
         return {"note": f"safe up to {safe[-1].cutoff:g}, the highest cutoff tried{but}"}
     beyond = measured[len(safe)]
     if len(safe) == len(sound):
-        doubt = f"no verdict at {beyond.cutoff:g}, because {beyond.note or 'R gives no σ'}"
+        doubt = f"{NO_VERDICT} at {beyond.cutoff:g}, because {beyond.note or 'R gives no σ'}"
         return {"note": f"safe up to {safe[-1].cutoff:g}; {doubt}" if safe else doubt}
     if not safe:
         lowest = "tried" if len(measured) == len(points) else "with a linear answer"
