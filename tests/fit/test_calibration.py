@@ -17,7 +17,7 @@ BOX, CUTOFF, NOISE = 470, 0.2, 2500
 BIASES = {"delta2": 0.3, "g2": -0.2}
 PRIORS = {"laplacian_delta": 20}
 # Each moves α by about 1σ, for which a linear answer holds.
-MISSING = {"delta3": 0.25, "poisson_noise": 0.25}
+MISSING = {"delta3": 0.2, "poisson_noise": 0.15}
 PAIRS = 8
 
 

@@ -41,8 +41,7 @@ class Checkpoint(Dynamics):
     Attributes:
         values: The physical parameters.
         linear: The whitened linear field, on a grid.
-        scores: (samples, parameters): those that count to the result, in the scaled parameters.
-        places: The scaled parameters at which each was sampled.
+        scores: Samples of the score at those values, in the scaled parameters, one a row.
         halvings: Samples of how much half the Langevin step changes the score.
         fisher: R, in the scaled parameters.
         fisher_at: The α at which R was measured.
@@ -54,7 +53,6 @@ class Checkpoint(Dynamics):
     values: np.ndarray
     linear: np.ndarray
     scores: np.ndarray
-    places: np.ndarray
     halvings: np.ndarray
     fisher: np.ndarray
     fisher_at: float = 1
@@ -75,7 +73,7 @@ class MarginalLikelihood:
         accuracy: float,
         seed: int,
     ) -> None:
-        self.space, self.accuracy = space, accuracy
+        self.space, self._accuracy = space, accuracy
         self._model, self._data, self._power, self._seed = model, data, power, seed
         self._small = _small_model(model)
         self._quadratic = Terms(model.linear, build_operators(SECOND_ORDER), {})
@@ -98,11 +96,10 @@ class MarginalLikelihood:
             values=values,
             linear=filtered,
             scores=none,
-            places=none,
             halvings=none,
             fisher=none,
         )
-        return self.with_fisher(at, accurate=False)
+        return self.with_fisher(at, values, accurate=False)
 
     def dynamics(self, values: np.ndarray) -> Dynamics:
         """The settings of chains in the data's own box."""
@@ -112,16 +109,16 @@ class MarginalLikelihood:
             raise FitError(UNSETTLED)
         return dynamics
 
-    def with_fisher(self, at: Checkpoint, *, accurate: bool) -> Checkpoint:
-        """With R at its values, from a forecast in the small box."""
-        space, lattice, alpha = self.space, self._model.data, float(at.values[0])
-        likelihood = self._likelihood(self._small, at.values)
+    def with_fisher(self, at: Checkpoint, values: np.ndarray, *, accurate: bool) -> Checkpoint:
+        """With R at ``values``, from a forecast in the small box."""
+        space, lattice, alpha = self.space, self._model.data, float(values[0])
+        likelihood = self._likelihood(self._small, values)
         priors = {name: s / alpha if name == "alpha" else s for name, s in space.priors.items()}
         analysis = Analysis(space.names, lattice.volume, priors=priors)
-        sampler = tune(likelihood, seed=self._seed, accuracy=self.accuracy)
+        sampler = tune(likelihood, seed=self._seed, accuracy=self._accuracy)
         forecaster = Forecaster(likelihood, analysis, sampler, self._seed)
         if accurate:
-            forecast = forecaster.finish(forecaster.pilot(), Goal(self.accuracy))
+            forecast = forecaster.finish(forecaster.pilot(), Goal(self._accuracy))
             if not forecast.converged:
                 raise FitError(UNSETTLED)
             fitted, is_sound = forecast.fisher, forecast.accurate[0]
@@ -129,11 +126,11 @@ class MarginalLikelihood:
             fitted, is_sound = forecaster.pilot(ROUGH).fisher(analysis), True
         if not (is_sound and _is_positive(fitted + analysis.precision)):
             if not accurate:
-                return self.with_fisher(at, accurate=True)
+                return self.with_fisher(at, values, accurate=True)
             raise FitError("some parameters are too degenerate to measure; give them `priors`")
         # Each rank measures it alone, and all must then take the same steps.
         fitted = lattice.sum_over_ranks(fitted) / lattice.ranks
-        to_scaled = self._to_scaled(at.values)[space.is_free]
+        to_scaled = self._to_scaled(values)[space.is_free]
         fisher = to_scaled.T @ fitted @ to_scaled
         return replace(at, fisher=fisher, fisher_at=alpha, is_accurate=accurate)
 
@@ -150,6 +147,10 @@ class MarginalLikelihood:
         )
         to_scaled = self._to_scaled(values)
         return scores @ to_scaled, changes @ to_scaled, grid_from_modes(self._model.linear, linear)
+
+    def frequency(self, at: Checkpoint) -> float:
+        """The highest that the chains meet where they are, with the data's own densest peak."""
+        return self._chains(at, at.values).frequency(modes_from_grid(self._model.linear, at.linear))
 
     def response(self, at: Checkpoint, values: np.ndarray) -> np.ndarray:
         """Takes a change of the score to that of the physical parameters at the maximum."""

@@ -13,7 +13,7 @@ import numpy as np
 from fieldshift.forward.terms import Terms
 from fieldshift.likelihood.langevin import State, langevin
 from fieldshift.likelihood.posterior import FieldPosterior, Likelihood
-from fieldshift.likelihood.tuning import Dynamics, on_modes
+from fieldshift.likelihood.tuning import Dynamics, highest_frequency, on_modes
 
 __all__ = ["FRICTION", "ScoreChains"]
 
@@ -83,6 +83,10 @@ class ScoreChains:
         to_score = _controls(whole, len(self.likelihood.parameters))
         changes = halves - whole[:, :halved]
         return whole.mean(axis=0) @ to_score, changes.mean(axis=0) @ to_score, end
+
+    def frequency(self, linear: np.ndarray) -> float:
+        """The posterior's highest, at a whitened linear field."""
+        return highest_frequency(FieldPosterior(self.likelihood, self._data), linear, self._mass)
 
     def _pair(
         self, start: np.ndarray, key: tuple[int, int], parts: int, scored: range

@@ -9,11 +9,12 @@ import numpy as np
 from fieldshift.errors import InputError
 from fieldshift.forward import Model
 from fieldshift.inference import PowerSpectrum
-from fieldshift.likelihood.averaging import correction, lengths, maximum, variances, with_scores
+from fieldshift.likelihood.averaging import correction, lengths, variances
 from fieldshift.likelihood.estimate import Coordinates, Estimate
 from fieldshift.likelihood.marginal import Checkpoint, FitError, MarginalLikelihood
 from fieldshift.likelihood.posterior import DivergedError
-from fieldshift.likelihood.tuning import ACCURACY
+from fieldshift.likelihood.summit import Summit
+from fieldshift.likelihood.tuning import ACCURACY, PHASE
 from fieldshift.measurement import modes_from_grid
 
 __all__ = ["fit_unknown"]
@@ -24,16 +25,17 @@ TOLERANCE = 0.18
 # The share of a scoring step that is taken while climbing, and the most that it may change each of
 # the scales α, b1 and the noise by, as a share of it.
 DAMPING, LONGEST, SCALES = 0.7, 0.25, [0, 1, -1]
-# The rms step, in σ, under which the climb is over, and over which it starts again.
-NEAR, FAR = 1.2, 2
+# The rms step, in σ, under which the climb is over, and under which the score is measured in place.
+NEAR, CLOSE = 1.2, 0.8
+# The share of the allowed variance that goes to that measurement.
+MEASURING = 0.8
 # The change of α, as a share, after which a rough R is measured again.
 STALE = 0.2
 # The steps that a run scores in the climb, and at most in burn-ins.
 CLIMBING, MOST = 32, 12
 MOST_RUNS = 40
-# How far from the maximum its shape is probed, in σ, with how many scored steps, and the factor by
-# which the slope may be off.
-PROBE, PROBING, SLOPE = 1.5, 48, 3
+# The Langevin step times the highest frequency, over which the step is shortened.
+UNSTABLE = 1.65
 
 
 def fit_unknown(
@@ -73,102 +75,93 @@ def fit_unknown(
     marginal = MarginalLikelihood(model, data, power, space, accuracy, seed)
     try:
         at = resume or marginal.start()
-        while (excess := _excess(marginal, at, tolerance)) > 1 or not _has_sigma(marginal, at):
-            report(at, 0.4 + 0.5 / max(excess, 1) if at.is_near else 0.4 * at.runs / (at.runs + 3))
-            if at.runs >= MOST_RUNS:
-                raise FitError("the fit did not converge")
-            if at.values[0] < space.centres[0] / 5:
-                raise FitError(
-                    "α runs towards 0: the field is too small or too Gaussian to give it"
-                )
-            if excess <= 1:
-                at = maximum(marginal, marginal.with_fisher(at, accurate=True))
-            elif abs(at.values[0] / at.fisher_at - 1) > STALE:
-                at = marginal.with_fisher(at, accurate=False)
-            else:
-                at = _advanced(marginal, at, tolerance)
-        report(at, 0.9)
+        while True:
+            at = _measured(marginal, at, tolerance * sqrt(MEASURING), report)
+            summit = Summit(marginal, at)
+            values, errors = summit.maximum(tolerance / 2)
+            if (errors <= tolerance * np.sqrt(np.diag(marginal.covariance(at, values)))).all():
+                break
+            at = replace(at, values=values, scores=at.scores[:0], is_accurate=False)
         if space.is_free[0]:
-            _require_gaussian(marginal, at)
+            summit.require_gaussian(values)
+        # σ can be proportional to the α at which it is measured.
+        if abs(values[0] / at.fisher_at - 1) > accuracy:
+            at = marginal.with_fisher(at, values, accurate=True)
     except (FitError, DivergedError) as error:
         doubt = str(error) if isinstance(error, FitError) else "a chain diverged; lower the cutoff"
         return Estimate.failed(space.names, np.zeros_like(data), doubt)
-    errors = np.sqrt(variances(marginal, at).sum(axis=0))
     signal = marginal.signal(at.values, modes_from_grid(model.linear, at.linear))
-    return Estimate(space.names, at.values, errors, marginal.covariance(at, at.values), signal)
+    return Estimate(space.names, values, errors, marginal.covariance(at, values), signal)
 
 
-def _has_sigma(marginal: MarginalLikelihood, at: Checkpoint) -> bool:
-    """σ can be proportional to the α at which it is measured, so that must be the result's."""
-    return at.is_accurate and abs(at.values[0] / at.fisher_at - 1) < marginal.accuracy
+def _measured(
+    marginal: MarginalLikelihood,
+    at: Checkpoint,
+    tolerance: float,
+    report: Callable[[Checkpoint, float], None],
+) -> Checkpoint:
+    """Near the maximum, with the score there measured to the tolerance, and an accurate R."""
+    while (excess := _shares(marginal, at, tolerance).sum(axis=0).max()) > 1 or not at.is_accurate:
+        report(at, 0.3 + 0.5 / max(excess, 1) if at.is_near else 0.3 * at.runs / (at.runs + 3))
+        if at.runs >= MOST_RUNS:
+            raise FitError("the fit did not converge")
+        if at.values[0] < marginal.space.centres[0] / 5:
+            raise FitError("α runs towards 0: the field is too small or too Gaussian to give it")
+        if excess <= 1:
+            step = marginal.step(at, at.values, at.scores.mean(axis=0) + correction(at))
+            at = marginal.with_fisher(at, _damped(marginal, at, step, 1), accurate=True)
+        elif abs(at.values[0] / at.fisher_at - 1) > STALE and not at.is_accurate:
+            at = marginal.with_fisher(at, at.values, accurate=False)
+        else:
+            at = _advanced(marginal, at, tolerance)
+    report(at, 0.85)
+    return at
 
 
 def _advanced(marginal: MarginalLikelihood, at: Checkpoint, tolerance: float) -> Checkpoint:
     """After one run of the chains, and a step from its score."""
     space, counts = marginal.space, (CLIMBING, 0)
+    # A step that is just too long gives a wrong score without making the chain diverge.
+    if (phase := at.step * marginal.frequency(at)) > UNSTABLE:
+        at = _shortened(at, phase / PHASE)
     if at.is_near:
         counts = lengths(at, _shares(marginal, at, tolerance), most=MOST * at.burn_in)
     try:
         scores, halvings, linear = marginal.scores(at, at.values, *counts)
     except DivergedError:
         return _shortened(replace(at, runs=at.runs + MOST_RUNS // 10))
-    at = replace(at, linear=linear, halvings=np.vstack([at.halvings, halvings]), runs=at.runs + 1)
-    step = marginal.step(at, at.values, scores.mean(axis=0) + correction(at))
-    free = space.is_free
+    scores, halvings = np.vstack([at.scores, scores]), np.vstack([at.halvings, halvings])
+    at = replace(at, linear=linear, scores=scores, halvings=halvings, runs=at.runs + 1)
+    step, free = marginal.step(at, at.values, scores.mean(axis=0) + correction(at)), space.is_free
     covariance = marginal.covariance(at, at.values)[np.ix_(free, free)]
     distance = sqrt(step[free] @ np.linalg.solve(covariance, step[free]) / free.sum())
-    reach = np.abs(step[SCALES] / at.values[SCALES]).max() / LONGEST
 
-    if at.is_near and distance < FAR and reach < FAR:
-        at = maximum(marginal, with_scores(marginal, at, scores))
+    # Once a second run has begun there, only a clear miss moves the point.
+    if at.is_near and distance < (CLOSE if len(scores) == counts[0] else NEAR):
         return _shortened(at) if _shares(marginal, at, tolerance)[2].max() > 0.5 else at
-
-    step /= max(reach, 1 / DAMPING)
-    at = replace(at, values=space.moved(at.values, step), scores=scores[:0], places=scores[:0])
+    at = replace(at, values=_damped(marginal, at, step, DAMPING), scores=scores[:0])
     if at.is_near or distance > NEAR:
         return at
     return replace(at, **vars(marginal.dynamics(at.values)), is_near=True)
 
 
-def _shortened(at: Checkpoint) -> Checkpoint:
+def _damped(
+    marginal: MarginalLikelihood, at: Checkpoint, step: np.ndarray, share: float
+) -> np.ndarray:
+    """The values after that share of a step, or less if it would change a scale by too much."""
+    reach = np.abs(step[SCALES] / at.values[SCALES]).max() / LONGEST
+    return marginal.space.moved(at.values, step / max(reach, 1 / share))
+
+
+def _shortened(at: Checkpoint, factor: float = 2**0.5) -> Checkpoint:
     """With a shorter Langevin step, and none of the samples that the longer one gave."""
-    step, burn_in, none = at.step / sqrt(2), ceil(at.burn_in * sqrt(2)), at.scores[:0]
-    return replace(at, step=step, burn_in=burn_in, scores=none, places=none, halvings=none)
+    step, burn_in, none = at.step / factor, ceil(at.burn_in * factor), at.scores[:0]
+    return replace(at, step=step, burn_in=burn_in, scores=none, halvings=none)
 
 
 def _shares(marginal: MarginalLikelihood, at: Checkpoint, tolerance: float) -> np.ndarray:
     """The ``variances`` of the free parameters, over the sum that is allowed."""
     if not len(at.scores):
-        return np.full((4, 1), np.inf)
+        return np.full((3, 1), np.inf)
     free, allowed = marginal.space.is_free, tolerance**2 * marginal.covariance(at, at.values)
-    return variances(marginal, at)[:, free] / np.diag(allowed)[free]
-
-
-def _excess(marginal: MarginalLikelihood, at: Checkpoint, tolerance: float) -> float:
-    """The largest numerical variance of a parameter, over that which is allowed."""
-    return _shares(marginal, at, tolerance).sum(axis=0).max()
-
-
-def _require_gaussian(marginal: MarginalLikelihood, at: Checkpoint) -> None:
-    """On both sides of the maximum, a scoring step must lead about the whole way back."""
-    along = marginal.covariance(at, at.values)[0]
-    sigma = sqrt(along[0])
-    if 2 * sigma > at.values[0]:
-        raise FitError(
-            "the likelihood is far from Gaussian, as α is under 2σ from 0; it needs a larger box, "
-            "a higher cutoff or priors"
-        )
-
-    def step(side: float) -> float:
-        """All have the same random numbers, so that their differences are precise."""
-        values = marginal.space.moved(at.values, side * along / sigma)
-        return marginal.step(at, values, marginal.scores(at, values, PROBING)[0].mean(axis=0))[0]
-
-    at_maximum = step(0)
-    for side in PROBE, -PROBE:
-        slope = (at_maximum - step(side)) / (side * sigma)
-        if not 1 / SLOPE < slope < SLOPE:
-            raise FitError(
-                f"the likelihood is far from Gaussian: at {side:+g}σ in α its slope is "
-                f"{slope:.2g} times a Gaussian's"
-            )
+    return variances(marginal, at, at.values)[:, free] / np.diag(allowed)[free]

@@ -16,9 +16,10 @@ from fieldshift.likelihood.posterior import DivergedError, FieldPosterior, Likel
 
 __all__ = [
     "ACCURACY",
-    "BURN_IN",
+    "PHASE",
     "Dynamics",
     "Sampler",
+    "highest_frequency",
     "on_modes",
     "simulation_box",
     "tune",
@@ -119,7 +120,8 @@ def tune_dynamics(
     mocks = _mocks(likelihood, seed)
     mass, gain = _shell_averages(likelihood, mocks, seed)
     masses = on_modes(likelihood.linear, mass)
-    frequency = np.mean([_highest_frequency(likelihood, mock, masses) for mock in mocks])
+    starts = [(FieldPosterior(likelihood, mock.data), mock.linear) for mock in mocks]
+    frequency = np.mean([highest_frequency(*start, masses) for start in starts])
     step = float(min(PHASE / frequency, LONGEST_STEP)) * sqrt(min(accuracy / ACCURACY, 1))
     chain = partial(langevin, step=step, mass=masses, friction=friction)
     memory = MEMORY * min(accuracy, ACCURACY)
@@ -152,13 +154,13 @@ def _shell_averages(likelihood: Likelihood, mocks: list[Mock], seed: int) -> np.
     return np.array([1 + curvature / draws, gain / draws])
 
 
-def _highest_frequency(likelihood: Likelihood, mock: Mock, mass: np.ndarray) -> float:
-    """The root of the posterior's largest curvature in units of the mass, by power iteration."""
-    gradient, gram = FieldPosterior(likelihood, mock.data).gradient, likelihood.linear.gram
-    at_truth, vector = gradient(mock.linear), mock.linear
+def highest_frequency(posterior: FieldPosterior, linear: np.ndarray, mass: np.ndarray) -> float:
+    """The root of the largest curvature at a field, in units of the mass, by power iteration."""
+    gradient, gram = posterior.gradient, posterior.likelihood.linear.gram
+    at_start, vector = gradient(linear), linear
     for _ in range(POWER_ITERATIONS):
-        moved = mock.linear + vector / np.sqrt(mass * float(gram(vector, vector)))
-        vector = (at_truth - gradient(moved)) / np.sqrt(mass)
+        moved = linear + vector / np.sqrt(mass * float(gram(vector, vector)))
+        vector = (at_start - gradient(moved)) / np.sqrt(mass)
     return float(gram(vector, vector)) ** 0.25
 
 
