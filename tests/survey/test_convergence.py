@@ -97,7 +97,10 @@ def test_finer_settings_change_nothing(tracer, cutoff, variant):
 
 @SETUPS
 def test_the_scatter_over_seeds_is_the_quoted_error(tracer, cutoff):
-    values, errors = np.stack([by_default(tracer, cutoff, n)[2] for n in range(1, 11)], axis=1)
-    ratios = values.std(axis=0, ddof=1) / np.sqrt((errors**2).mean(axis=0))
-    print("scatter over error:", ratios)
+    """With ten seeds, exact errors would put one ratio in six outside these bounds by chance."""
+    runs = np.stack([by_default(tracer, cutoff, n)[2] for n in range(1, 31)], axis=1)
+    for seeds in 10, 30:
+        values, errors = runs[:, :seeds]
+        ratios = values.std(axis=0, ddof=1) / np.sqrt((errors**2).mean(axis=0))
+        print(f"scatter of {seeds} seeds over error:", ratios)
     assert ((ratios > 0.7) & (ratios < 1.4)).all()
