@@ -16,7 +16,36 @@ __all__ = ["counted_square", "first_rows", "lines_of", "numbers_of", "open_text"
 
 COMMENT = re.compile(r'[ \t"]*(#|%|!|//)+')
 SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|NULL|NUM|REF|VALUE)!|NAME\?)")
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+# Numbers in which each mark could separate thousands.
+THOUSANDS = {
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
+
+
+class _DecimalMarks:
+    """Only the rest of a file can tell whether 1,234 and 1.234 are near one or near a thousand."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._decimal: set[str] = set()
+        self._doubtful: dict[str, str] = {}
+
+    def see(self, line: int, cell: str, value: float | None) -> None:
+        for mark, thousands in THOUSANDS.items():
+            if mark in cell and thousands.fullmatch(cell):
+                name = "comma" if mark == "," else "point"
+                self._doubtful.setdefault(mark, f"line {line}: the {name} in {cell}")
+            elif mark in cell and value is not None:
+                self._decimal.add(mark)
+
+    def require_clear(self) -> None:
+        for mark, where in self._doubtful.items():
+            if (self._decimal or {"."}) != {mark}:
+                raise InputError(
+                    f"{self._path}, {where} may mark decimals or thousands; "
+                    "save the numbers with decimal points and no thousands separators"
+                )
 
 
 def open_text(path: Path) -> TextIO:
@@ -67,7 +96,7 @@ def _parse(path: Path, start: int, separator: str | None) -> tuple[np.ndarray, n
     """Cell by cell. A column is numeric unless most of it is text."""
     width = len(split(next(rows_of(path, start))[1], separator))
     values, filled, labels = array("d"), [0] * width, [0] * width
-    doubtful, comma_is_decimal = "", False
+    marks = _DecimalMarks(path)
     for line, row in rows_of(path, start):
         if len(cells := split(row, separator)) != width:
             raise InputError(
@@ -79,29 +108,24 @@ def _parse(path: Path, start: int, separator: str | None) -> tuple[np.ndarray, n
             values.append(np.nan if value is None else value)
             filled[column] += bool(cell)
             labels[column] += value is None and is_label(cell)
-            if "," in cell and THOUSANDS.fullmatch(cell):
-                doubtful = doubtful or f"line {line}: the comma in {cell}"
-            elif "," in cell and value is not None:
-                comma_is_decimal = True
+            marks.see(line, cell, value)
     if cells[0].lower() in ("total", "sum"):
         raise InputError(f"{path}, line {line}: may be a sum and not data; delete or relabel it")
-    if doubtful and not comma_is_decimal:
-        raise InputError(
-            f"{path}, {doubtful} may mark decimals or thousands; "
-            "save the numbers with decimal points and no thousands separators"
-        )
+    marks.require_clear()
     numeric = np.array([0 < all_ >= 2 * text for all_, text in zip(filled, labels, strict=True)])
     return np.frombuffer(values).reshape(-1, width), numeric
 
 
 def counted_square(path: Path, start: int, separator: str | None) -> np.ndarray:
     """The N² values that follow N."""
-    values = array("d")
+    values, marks = array("d"), _DecimalMarks(path)
     for line, row in rows_of(path, start):
         for cell in filter(None, split(row, separator)):
-            if (value := number(cell)) is None or THOUSANDS.fullmatch(cell):
+            if (value := number(cell)) is None:
                 raise InputError(f"{path}, line {line}: {cell!r:.40} is no plain number")
             values.append(value)
+            marks.see(line, cell, value)
+    marks.require_clear()
     if (size := int(values[0])) ** 2 != len(values) - 1:
         raise InputError(f"{path}: N = {size} is followed by {len(values) - 1} values, not N²")
     return np.frombuffer(values)[1:].reshape(size, size)
