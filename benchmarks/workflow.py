@@ -27,21 +27,18 @@ TWO_PARAMETERS = {
 MODEL = "def predict(theta):\n    a, b = theta\n    return [a**2, a * b, b]\n"
 
 
-def seconds(checkout: Path, folder: Path, *options: str, repeats: int, afresh: bool) -> float:
-    times = []
-    for _ in range(repeats):
-        if afresh:
-            shutil.rmtree(folder / "results", ignore_errors=True)
-        start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "fieldshift", *options],
-            cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(checkout / "src")},
-            check=True,
-            capture_output=True,
-        )
-        times.append(time.perf_counter() - start)
-    return min(times)
+def seconds(checkout: Path, folder: Path, *options: str, afresh: bool) -> float:
+    if afresh:
+        shutil.rmtree(folder / "results", ignore_errors=True)
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-m", "fieldshift", *options],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(checkout / "src")},
+        check=True,
+        capture_output=True,
+    )
+    return time.perf_counter() - start
 
 
 def main(released: Path, root: Path, *, whole: bool) -> None:
@@ -50,19 +47,20 @@ def main(released: Path, root: Path, *, whole: bool) -> None:
     checkouts = {"released": released.absolute(), "now": HERE}
 
     def compare(what: str, studies: dict, *options: str, repeats: int, afresh: bool) -> None:
-        times = []
-        for name, checkout in checkouts.items():
+        times = {name: [] for name in checkouts}
+        for name in [*checkouts] * repeats:
             folder = root / name
             folder.mkdir(exist_ok=True)
             (folder / "config.yaml").write_text(json.dumps({"studies": studies}))
             (folder / "model.py").write_text(MODEL)
-            times.append(seconds(checkout, folder, *options, repeats=repeats, afresh=afresh))
-        print(f"{what}: {times[1]:.2f} s, against {times[0]:.2f} s", flush=True)
+            times[name].append(seconds(checkouts[name], folder, *options, afresh=afresh))
+        before, now = map(min, times.values())
+        print(f"{what}: {now:.2f} s, against {before:.2f} s", flush=True)
 
     run = ("run", "config.yaml")
     compare("fieldshift --help", {}, "--help", repeats=5, afresh=False)
     compare("A dry run of 10,000 realizations", {"a": many}, *run, "-n", repeats=3, afresh=True)
-    compare("A DALI study of two parameters", {"a": TWO_PARAMETERS}, *run, repeats=3, afresh=True)
+    compare("A DALI study of two parameters", {"a": TWO_PARAMETERS}, *run, repeats=5, afresh=True)
     if whole:
         tiny = {"a": many | {"realizations": 2}, "b": papers["field_y3"] | {"realizations": 2}}
         compare("Filling the caches of kernels and plans", tiny, *run, repeats=1, afresh=True)

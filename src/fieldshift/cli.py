@@ -1,5 +1,7 @@
 """The ``fieldshift`` command. Each command imports what it needs, so that ``--help`` is quick."""
 
+import atexit
+import gc
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -55,6 +57,9 @@ def run(
     With no config: the papers' tables, into ./results. Only what is new or changed is computed, on
     all cores. Any other option is Snakemake's, such as --cores 4, --dry-run or --forceall.
     """
+    # This process holds modules and no large garbage, so collecting is only a delay.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from fieldshift.campaign.launch import Launch
     from fieldshift.report import terminal
 

@@ -1,6 +1,7 @@
 """What each study of a config needs, and how much of that is there already."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,21 +53,23 @@ def plan_study(study: Study, folder: Path, block: Mapping[str, Any] | None = Non
         folder: Where its results go.
         block: The study as its config has it, if it is to be shown in a report.
     """
-    inventory = Inventory(study.jobs(), folder)
-    notes = list(study.notes())
     own = f"{type(study).__module__}:{type(study).__name__}"
-    is_importable = type(study).__module__ != "__main__"
+    roots = (
+        [] if type(study).__module__ == "__main__" else [own],
+        [] if block is None else [kind_of(block).section, MAKERS["figures"]],
+    )
+    with ThreadPoolExecutor(1) as meanwhile:  # the jobs may wait for a user's model
+        traced, jobs = meanwhile.map(trace_code, roots), study.jobs()
+    tables_code, figures_code = traced
+    inventory, notes = Inventory(jobs, folder), list(study.notes())
     stamp = fingerprint(
         FORMAT,
         study.model_dump(exclude={"ranks", "title"}),
         [(label, inventory.keys[label], job.draws) for label, job in inventory.jobs.items()],
-        trace_code([own] if is_importable else []).digest,
+        tables_code.digest,
     )
     tables = Product("tables", folder, [f"{name}.csv" for name in study.table_names()], stamp)
-    style = ""
-    if block is not None:
-        code = trace_code([kind_of(block).section, MAKERS["figures"]])
-        style = fingerprint(code.digest, notes, study.title, kind_of(block))
+    style = fingerprint(figures_code.digest, notes, study.title, kind_of(block)) if block else ""
     figures = Product("figures", folder, [MANIFEST], stamp, style)
     tables.require_room()
     if block is not None:

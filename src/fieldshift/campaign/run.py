@@ -23,6 +23,8 @@ __all__ = ["SCRATCH", "Request", "Run", "Step", "Watcher"]
 
 SCRATCH = Path(".snakemake/fieldshift")
 FULL_DISK_BYTES = 5_000_000
+FOR_SAVING = ("matplotlib.backends.backend_pdf", "fontTools.subset")
+"""What Matplotlib would import only as it saves a figure."""
 
 
 @dataclass
@@ -223,7 +225,7 @@ class Run:
 def _modules(request: Request) -> list[str]:
     due = [request.config.blocks[plan.name] for plan in request.plans if not plan.is_finished]
     functions = [*MAKERS.values(), *(kind_of(block).section for block in due)]
-    return list(dict.fromkeys(name.partition(":")[0] for name in functions))
+    return [*dict.fromkeys(name.partition(":")[0] for name in functions), *FOR_SAVING]
 
 
 class Watcher:

@@ -13,7 +13,8 @@ import socket
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from importlib import import_module
+
+from fieldshift.campaign.imports import preload
 
 __all__ = ["standing_by"]
 
@@ -57,8 +58,7 @@ def serve(descriptor: str, *modules: str) -> None:
     """Fork for each job, until the run's end closes the standard input."""
     from fieldshift.campaign.worker import main
 
-    for module in modules:
-        import_module(module)
+    preload(*modules)
     listener = socket.socket(fileno=int(descriptor))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nothing waits for the forks
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any
 
+from fieldshift.campaign.imports import preload
 from fieldshift.campaign.job import Context, Record
 from fieldshift.errors import InputError
 from fieldshift.studies.dali.cache import remove_calls
@@ -46,6 +47,7 @@ def _inside(task: Any, inputs: Inputs, context: Context) -> Record:
 @isolated
 def run(inputs: Inputs, context: Context) -> Record:
     """The job of a ``dali`` study."""
-    from fieldshift.studies.dali import tasks  # here, so that only one process imports SciPy
+    preload("scipy.stats")  # here, so that only one process imports SciPy
+    from fieldshift.studies.dali import tasks
 
     return tasks.run(inputs, context)
