@@ -25,6 +25,7 @@ from fieldshift.forward import LagrangianModel
 from fieldshift.inference import PowerSpectrum
 from fieldshift.lattice import Lattice
 from fieldshift.measurement import grid_from_modes
+from fieldshift.report.plan import predicted_seconds
 
 SECOND = ["laplacian_delta", "delta2", "g2"]
 CUBIC = ["delta3", "k3", "o_td", "delta_g2"]
@@ -37,6 +38,28 @@ CATALOGUE = {"field": None, "catalogue": "objects.npy"}
 OPERATORS = {"kind": "operators", "kept": ["f3", "delta2_3"], "missing": CUBIC, "cutoff": 0.17}
 MOCKS = {"kind": "mocks", "growth": 0.1, "cutoff": 0.1, "kept": ["f2", "delta2"]}
 TRUTH = {"truth": {"f2": 1, "delta2": 0.4, "g2": -0.2}}
+MODEL = """import numpy as np
+ell = np.geomspace(20, 3000, {points})
+def spectrum(theta):
+    *shape, feedback = theta
+    return np.exp(np.polyval(shape, np.log(ell / 300) / 3)) * (1 - feedback * (ell / 5e3) ** 2)
+"""
+
+
+def dali(parameters, points, **keys):
+    """A safe scale cut for a spectrum with a polynomial shape."""
+    return keys | {
+        "kind": "dali",
+        "model": "model.py:spectrum",
+        "parameters": {f"p{n}": 0.1 for n in range(parameters)}
+        | {"feedback": {"fiducial": 0, "fixed": True}},
+        "covariance": [0.003] * points,
+        "scales": {"ell": np.geomspace(20, 3000, points).tolist()},
+        "systematics": {"baryons": {"parameter": "feedback"}},
+        "requirement": {"pairs": [["p0", "p1"]]},
+    }
+
+
 STUDIES = {
     "survey": (
         SURVEY | {"cutoff": 0.12},
@@ -50,6 +73,7 @@ STUDIES = {
     "unknown": (FIT | GALAXIES | {"box": 900},),
     "operators": (OPERATORS | {"box": 700}, OPERATORS | {"box": 2300}),
     "mocks": (MOCKS | TRUTH | {"box": 800}, MOCKS | TRUTH | {"box": 1500, "alpha_pairs": 2}),
+    "dali": (dali(3, 30), dali(7, 300, estimators=["map", "mean"])),
 }
 PYTHON = "from fieldshift.campaign.local import run_config; run_config('config.yaml')"
 COMMANDS = {
@@ -78,7 +102,7 @@ def write_fields(study, folder):
 
 def predicted(folder):
     (plan,) = plan_studies(load_config(folder / "config.yaml"))
-    return sum(batch.seconds for batch in plan.inventory.schedule(Machine.here(1)).pending)
+    return predicted_seconds(plan, Machine.here(1))
 
 
 def timed(words, folder):
@@ -104,5 +128,8 @@ if __name__ == "__main__":
                 (folder / "config.yaml").write_text(json.dumps({"studies": {name: study}}))
                 if study["kind"] == "fit":
                     write_fields(study, folder)
+                (folder / "model.py").write_text(
+                    MODEL.format(points=len(study.get("covariance", "")))
+                )
                 times = [predicted(folder), *(timed(words, folder) for words in COMMANDS.values())]
                 print(f"| {name}, {size} | {' | '.join(f'{t:.1f}' for t in times)} |", flush=True)

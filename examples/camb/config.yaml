@@ -16,4 +16,4 @@ studies:
     systematics:
       feedback: {function: spectrum.py:feedback}
     amplitudes: [1]
-    resources: {seconds_per_call: 1}    # for the time that jobs ask of a cluster
+    resources: {seconds_per_call: 1}    # so that a cluster gets several jobs

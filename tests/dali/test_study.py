@@ -186,3 +186,10 @@ def test_the_plan_for_a_slow_model_counts_only_what_is_asked_for():
         for name in ("map", "mean")
     ]
     assert counts[0] < 150 and counts[1] > 10_000
+
+
+def test_a_model_is_timed_for_the_plan_but_its_work_is_divided_as_before():
+    quick, slow = (load_study(STUDY | {"options": {"pause": t}}).jobs() for t in (0, 0.2))
+    assert [job.label for job in slow] == [job.label for job in quick]
+    calls = int(slow[0].detail.split()[1].replace(",", ""))
+    assert slow[0].is_timed and slow[0].seconds > 0.2 * calls

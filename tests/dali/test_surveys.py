@@ -359,6 +359,7 @@ def installed(shared_data):
             },
             "omegam = 0.2975 ± 0.0086, h_rd = 101.54 ± 0.73",
             id="desi",
+            marks=pytest.mark.system,
         ),
         pytest.param("sn.union3", {}, "omegam = 0.356 ± 0.027", marks=pytest.mark.long),
     ],

@@ -45,6 +45,9 @@ class Job:
     rule: str = ""
     """The Snakemake rule that runs it; by default ``realizations`` or ``compute``."""
 
+    is_timed: bool = False
+    """Whether ``seconds`` is for this machine, and not for a standard core."""
+
     @property
     def rule_name(self) -> str:
         return self.rule or ("compute" if self.draws is None else "realizations")

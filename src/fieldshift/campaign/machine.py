@@ -9,12 +9,16 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from timeit import repeat
+
+import numpy as np
 
 from fieldshift.campaign.job import Job
 from fieldshift.errors import InputError
 
-__all__ = ["NO_MPI", "SRUN", "Machine", "Needs", "format_memory", "local_launcher"]
+__all__ = ["NO_MPI", "SRUN", "Machine", "Needs", "format_memory", "local_launcher", "slowness"]
 
 SRUN = "srun --mpi=pmi2 --kill-on-bad-exit"
 NO_MPI = (
@@ -29,6 +33,8 @@ OPEN_MPI = (
     "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe "
     "PRTE_MCA_hwloc_default_binding_policy=none"
 )
+# The time of the transforms in ``slowness`` on the standard core, for which jobs are estimated.
+STANDARD_SECONDS = 1.5e-4
 OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
@@ -98,6 +104,13 @@ def local_launcher() -> str:
     # Another MPI's launcher may come first on the path.
     launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
     return f"{OPEN_MPI} {shlex.quote(launcher)}"
+
+
+@cache
+def slowness() -> float:
+    """How many times as long as a standard core one of this computer's takes."""
+    rows = np.ones((32, 256), complex)
+    return min(repeat(lambda: np.fft.fft(rows), number=10, repeat=100)) / STANDARD_SECONDS
 
 
 def format_memory(megabytes: float) -> str:

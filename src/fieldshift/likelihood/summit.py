@@ -51,7 +51,7 @@ class Summit:
             tried.append((np.linalg.norm(result), values, step, error))
             return result
 
-        with suppress(NoConvergence):
+        with suppress(NoConvergence), np.errstate(invalid="ignore"):  # SciPy has ∞/∞ at first
             options = {"f_tol": tolerance, "maxiter": MOST_ITERATIONS, "line_search": None}
             anderson(whitened_step, np.zeros(len(root)), alpha=0.8, **options)
         _, values, step, error = min(tried, key=lambda each: each[0])

@@ -1,20 +1,28 @@
 """``fieldshift plan``: what each study will cost, before anything is run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from fieldshift.campaign.batches import Schedule
-from fieldshift.campaign.machine import Machine, format_memory
+from fieldshift.campaign.batches import Batch, Schedule
+from fieldshift.campaign.machine import Machine, format_memory, slowness
 from fieldshift.campaign.plan import StudyPlan
 from fieldshift.report.terminal import say, show_table
 
-__all__ = ["show_plan"]
+__all__ = ["predicted_seconds", "show_plan"]
 
 COLUMNS = ("job", "size", "draws", "ranks", "memory", "each rank", "batches left", "time left")
 MOST_ROWS = 20
+# The seconds that it takes to start a batch, and to make the tables and figures of a study.
+START, REPORT = 0.7, 3
+
+
+def predicted_seconds(plan: StudyPlan, machine: Machine) -> float:
+    """What is left of a study, on one core of this computer."""
+    report = 0 if plan.is_finished else REPORT * slowness()
+    return report + _core_seconds(plan.inventory.schedule(machine).pending)
 
 
 def show_plan(plans: Sequence[StudyPlan], machine: Machine) -> None:
-    core_seconds = 0.0
+    total = 0.0
     for plan in plans:
         say(plan.name, "bold underline")
         for note in plan.notes:
@@ -26,10 +34,10 @@ def show_plan(plans: Sequence[StudyPlan], machine: Machine) -> None:
             say(f"… and {more} more", "dim")
         say(_summary(plan, machine))
         say()
-        core_seconds += sum(batch.seconds for batch in schedule.pending)
+        total += predicted_seconds(plan, machine)
     say(
-        f"In all, about {_duration(core_seconds)} of one core, or "
-        f"{_duration(core_seconds / machine.cores)} on the {machine.cores} here.",
+        f"In all, about {_duration(total)} of one core, or "
+        f"{_duration(total / machine.cores)} on the {machine.cores} here.",
         "bold",
     )
     say("These are predictions, which take ranks to scale perfectly.", "dim")
@@ -46,7 +54,7 @@ def _row(plan: StudyPlan, schedule: Schedule, label: str) -> list[str]:
         format_memory(job.memory_mb),
         format_memory(job.memory_mb / job.ranks),
         f"{len(left)} of {len(schedule.sources[label])}",
-        _duration(sum(batch.seconds for batch in left) / (job.ranks * job.cores)) if left else "",
+        _duration(_core_seconds(left) / (job.ranks * job.cores)) if left else "",
     ]
 
 
@@ -66,6 +74,10 @@ def _summary(plan: StudyPlan, machine: Machine) -> str:
     if max(batch.job.memory_mb for batch in pending) > machine.memory_mb:
         text += f" It does not fit in this machine's {format_memory(machine.memory_mb)}."
     return text
+
+
+def _core_seconds(batches: Iterable[Batch]) -> float:
+    return sum(START + each.seconds * (1 if each.job.is_timed else slowness()) for each in batches)
 
 
 def _duration(seconds: float) -> str:

@@ -26,6 +26,8 @@ WORTH_A_JOB = 10
 """Seconds of work. Shorter tasks share a job, since each job starts Python and the model anew."""
 SAMPLE_CALLS = 20_000
 """Typical of one posterior's mean or samples."""
+WIDTH_CALLS = 256
+"""Typical of its width."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,19 @@ class Task:
     name: str
     label: str
     inputs: dict[str, Any]
-    seconds: float
-    calls: int
+    needed: int
+    """Model calls."""
+    optional: int = 0
+    """Those that only a quick model makes."""
+    own: float = 0
+    """Seconds, besides those of the calls."""
     systematic: str | None = None
+
+    def calls(self, cost: float) -> int:
+        return self.needed + self.optional * (cost < QUICK)
+
+    def seconds(self, cost: float) -> float:
+        return self.own + self.calls(cost) * cost
 
 
 class Planner:
@@ -56,12 +68,15 @@ class Planner:
         self.vectorized = not moving and all(each.model.vectorized for each in study.datasets)
         self.cost = resources.seconds_per_call or (1e-6 if self.vectorized else 1e-4)
         self.cost += self.entries / FLOPS
+        """Seconds a call. It divides the work, which must be the same in every run."""
+        self.timed = max(self.cost, 0 if resources.seconds_per_call else study.timed_call)
+        """The same, for the estimates of time."""
         self.cores = 1 if self.vectorized else min(Machine.here().cores, MOST_CORES)
         self.mean = "mean" in study.estimators
 
         first = [self._derivatives(), *map(self._unbiased, study.masks)]
         shifts = [self._shifts(cut, name) for cut in study.masks for name in study.systematics]
-        if sum(task.seconds for task in first + shifts) < WORTH_A_JOB:
+        if sum(task.seconds(self.cost) for task in first + shifts) < WORTH_A_JOB:
             first, shifts = first + shifts, []
         shared = self._shared_stencil()
         self.first = self._job(first, "dali_derivatives", shared)
@@ -84,7 +99,7 @@ class Planner:
     def _derivatives(self) -> Task:
         calls = 20 * self.size if self.study.derivatives else call_limit(self.size)
         inputs = {"covariances": self.covariances}
-        return Task("derivatives", "derivatives", inputs, calls * self.cost, calls)
+        return Task("derivatives", "derivatives", inputs, calls)
 
     def _shared_stencil(self) -> tuple[Job, ...]:
         """Jobs that put the derivatives' calls in the cache, if several are to share them."""
@@ -94,7 +109,7 @@ class Planner:
 
         def job(name: str, share: int | None, calls: int, needs: tuple[Job, ...]) -> Job:
             inputs = {"covariances": self.covariances, "share": share, "shares": shares}
-            task = Task("stencil", name, inputs, calls * self.cost, calls)
+            task = Task("stencil", name, inputs, calls)
             return self._job([task], "dali_derivatives", needs)
 
         steps, calls = job("steps", None, 20 * self.size, ()), call_limit(self.size) // shares
@@ -104,8 +119,12 @@ class Planner:
         sampled = any(self.study.sampled(name) for name in self.study.systematics)
         sampled |= self.study.observed and self.study.samples != []
         inputs = self.settings(cut) | {"mean": self.mean, "samples": sampled}
-        cost = self._checks(refits=self.study.observed, means=self.mean, samples=sampled)
-        return Task("unbiased", label("unbiased", cut), inputs, *cost)
+        calls, optional, own = self._checks(
+            refits=self.study.observed, means=self.mean, samples=sampled
+        )
+        wanted = self.study.requirement
+        calls += WIDTH_CALLS * bool(wanted and wanted.sigma != "fisher")
+        return Task("unbiased", label("unbiased", cut), inputs, calls, optional, own)
 
     def _shifts(self, cut: str, name: str) -> Task:
         study = self.study
@@ -142,25 +161,23 @@ class Planner:
         name, amplitude = case or (None, 0.0)
         walkers, steps = self.study.mcmc.walkers, self.study.mcmc.steps
         inputs = self.settings(None) | {"walkers": walkers, "steps": steps, "amplitude": amplitude}
-        seconds = steps * (3e-4 + walkers * self.cost)
-        return Task("chain", label("chain", *case), inputs, seconds, walkers * steps, name)
+        return Task("chain", label("chain", *case), inputs, walkers * steps, 0, 3e-4 * steps, name)
 
-    def _checks(self, *, refits: int, means: int, samples: int) -> tuple[float, int]:
-        """Typical seconds and model calls, within the budget of each check."""
+    def _checks(self, *, refits: int, means: int, samples: int) -> tuple[int, int, float]:
+        """A ``Task``'s typical cost, within the budget of each check."""
         budget = self.study.check_calls
         thorough = self.mean or self.vectorized or budget is not None
         refit, integral = (1000 if thorough else 15) * self.size, SAMPLE_CALLS
         if budget is not None:
             refit, integral = min(refit, budget), min(integral, budget)
-        calls = refits * refit + max(means, samples * (self.cost < QUICK)) * integral
         expanded = 2 * comb(self.size + 3, 3) * self.points / FLOPS
         own = (refits + means + samples) * (0.02 * self.size + SAMPLE_CALLS * expanded)
-        return own + calls * self.cost, calls
+        return refits * refit + means * integral, max(samples - means, 0) * integral, own
 
     def _packed(self, tasks: Sequence[Task], rule: str) -> list[Job]:
         groups: list[list[Task]] = []
         for task in tasks:
-            if not groups or sum(each.seconds for each in groups[-1]) > WORTH_A_JOB:
+            if not groups or sum(each.seconds(self.cost) for each in groups[-1]) > WORTH_A_JOB:
                 groups.append([])
             groups[-1].append(task)
         return [self._job(group, rule, (self.first,), beside=len(groups)) for group in groups]
@@ -187,6 +204,7 @@ class Planner:
             needs=needs,
             cores=cores,
             memory_mb=300 + 8e-6 * numbers + cores * study.resources.memory_mb,
-            seconds=0.3 + sum(task.seconds for task in tasks),
-            detail=f"about {sum(task.calls for task in tasks):,} model calls",
+            seconds=0.3 + sum(task.seconds(self.timed) for task in tasks),
+            is_timed=self.timed > self.cost or bool(study.resources.seconds_per_call),
+            detail=f"about {sum(task.calls(self.timed) for task in tasks):,} model calls",
         )

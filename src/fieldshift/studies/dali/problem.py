@@ -84,6 +84,12 @@ class DaliProblem(DaliInputs):
         functions = {"model": self._model, "derivatives": self._derivatives, "probes": probes}
         return functions | self.space_inputs
 
+    @property
+    def timed_call(self) -> float:
+        """The seconds of one call of all the model's parts that take one point at a time."""
+        parts = self._model.version.user.parts
+        return sum(part.seconds for part in parts if part.size and not part.vectorized)
+
     def systematic(self, name: str) -> dict[str, Any]:
         """A systematic as a job's input."""
         block = self.systematics[name]

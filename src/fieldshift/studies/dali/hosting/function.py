@@ -46,6 +46,8 @@ class Part(NamedTuple):
     """Of its result, once it has been probed."""
     failure: str = ""
     """Why it has none."""
+    seconds: float = np.inf
+    """Of its quickest call so far."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,7 @@ def _first_that_works(place: int, alternatives: np.ndarray) -> np.ndarray:
     part = parts[place]
     for point in alternatives[:, [user.names.index(name) for name in part.parameters or ()]]:
         argument = float(point[0]) if user.role == "systematic" else point.copy()
+        began = time()
         try:
             with np.errstate(all="ignore"):
                 result = arrays(point[None].copy() if part.vectorized else argument, place)
@@ -174,7 +177,7 @@ def _first_that_works(place: int, alternatives: np.ndarray) -> np.ndarray:
         except (Exception, SystemExit) as error:
             parts[place] = parts[place]._replace(failure=f"{type(error).__name__} ({error})")
             continue
-        parts[place] = part._replace(size=len(values))
+        parts[place] = part._replace(size=len(values), seconds=min(part.seconds, time() - began))
         if np.isfinite(values).all():
             break
     return np.where(np.isfinite(values), values, np.nan)[:: 1 + len(values) // MOST_VALUES]
