@@ -102,13 +102,14 @@ def test_the_memory_of_an_enclosing_control_group_is_seen(tmp_path, monkeypatch,
     assert Machine.here().memory_mb == 700
 
 
-def test_plan_shows_what_would_not_fit_and_writes_nothing(project):
+def test_plan_shows_what_would_not_fit_and_writes_nothing(project, monkeypatch):
+    monkeypatch.setattr("fieldshift.report.plan.slowness", lambda: 3)
     project.write(big={"realizations": 10, "seconds": 25_600, "ranks": 256, "memory_mb": 1e9})
     result = CliRunner().invoke(app, ["plan", str(project.config)])
     assert result.exit_code == 0, result.output
     row = next(line for line in result.output.splitlines() if line.startswith("scale"))
     assert (
-        " ".join(row.split()[2:]) == "100 numbers 10 256 1,000,000.0 GB 3,906.2 GB 10 of 10 17 min"
+        " ".join(row.split()[2:]) == "100 numbers 10 256 1,000,000.0 GB 3,906.2 GB 10 of 10 50 min"
     )
     assert "does not fit" in result.output
     assert not project.results.exists()
