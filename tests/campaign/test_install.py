@@ -68,6 +68,12 @@ def from_wheel(home):
     return folder / "results"
 
 
+@pytest.fixture(scope="module")
+def from_git(home):
+    (home.parent / "repository").symlink_to(home / "clone")
+    return install(home, "git", f"git+{(home.parent / 'repository').as_uri()}")
+
+
 def head_start(results, folder):
     """Copy all batches but one of each study: the whole run takes minutes, and has been seen."""
     for batches in results.glob("*/batches"):
@@ -91,12 +97,20 @@ def test_the_papers_tables_compile_and_fit_the_page(from_wheel, compile_latex):
     compile_latex(from_wheel.glob("*/tables/*.tex"))
 
 
-def test_a_git_url_gives_the_papers_tables(home, from_wheel):
-    (home.parent / "repository").symlink_to(home / "clone")
-    fieldshift, folder = install(home, "git", f"git+{(home.parent / 'repository').as_uri()}")
+def test_a_git_url_gives_the_papers_tables(home, from_wheel, from_git):
+    fieldshift, folder = from_git
     head_start(from_wheel, folder)
     bare(home, fieldshift, "run", cwd=folder)
     assert_papers_tables(folder / "results")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_starter_runs_from_each(home, from_wheel, from_git, source):
+    fieldshift, folder = home / source / "bin" / "fieldshift", home / f"starter {source}"
+    bare(home, fieldshift, "init", folder)
+    bare(home, fieldshift, "run", "config.yaml", cwd=folder)
+    assert pd.read_csv(folder / "results" / "galaxies" / "errors.csv").sigma.notna().all()
 
 
 def test_a_clone_works_without_conda(home, from_wheel):

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from fieldshift.campaign.local import run_config
+from fieldshift.campaign.standby import SERVE
 
 MOMENTS = {"early": 0, "late": 7}
 SLOW = {"ranks": 2, "seconds": 15}
@@ -19,7 +20,7 @@ def kill_rank(run, rank):
 
 
 def kill_job(run, rank):
-    (shell,) = psutil.Process(run.pid).children()
+    (shell,) = set(psutil.Process(run.pid).children()) & set(psutil.Process(rank).parents())
     for process in [shell, *shell.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             process.kill()
@@ -80,6 +81,19 @@ def test_a_killed_run_carries_on(project, new_project, mpiexec, kill, moment):
     project.release()
     project.run("--cores", 2)
     assert finished.items() <= project.batches().items()
+    project.assert_tables(clean_tables(new_project))
+
+
+@pytest.mark.system
+def test_a_run_outlives_the_process_that_stands_by(project, new_project):
+    (project.signals / "hold-5").touch()
+    run = project.write(a={}).start()
+    project.held(run)
+    (standby,) = (p for p in psutil.Process(run.pid).children() if SERVE in p.cmdline())
+    standby.kill()
+    project.release()
+    output, _ = run.communicate(timeout=120)
+    assert run.returncode == 0, output
     project.assert_tables(clean_tables(new_project))
 
 
