@@ -62,7 +62,8 @@ def forecast():
 
 @pytest.mark.parametrize(("extra", "precision"), [("delta3", 1 / 4), ("poisson_noise", 1 / 3)])
 def test_paired_fits_move_as_a_survey_study_predicts(extra, precision):
-    moves = np.array([fit_mock(n, extra)[0] - fit_mock(n)[0] for n in range(PAIRS)])
+    """In −1/α, which moves as α does to first order. A mock's move in α itself goes as its α²."""
+    moves = np.array([1 / fit_mock(n)[0] - 1 / fit_mock(n, extra)[0] for n in range(PAIRS)])
     (shift, error), predicted = mean_and_error(moves), forecast().loc[extra]
     print(f"{shift:.3f} ± {error:.3f} against {predicted['shift']:.3f} ± {predicted.error:.3f}")
     error = np.hypot(error, predicted.error)

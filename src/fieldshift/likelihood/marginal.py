@@ -16,7 +16,7 @@ from fieldshift.likelihood.estimate import Coordinates
 from fieldshift.likelihood.forecast import Forecaster
 from fieldshift.likelihood.goal import Goal
 from fieldshift.likelihood.posterior import Likelihood
-from fieldshift.likelihood.score import FRICTION, ScoreChains
+from fieldshift.likelihood.score import FRICTION, Run, ScoreChains
 from fieldshift.likelihood.tuning import Dynamics, simulation_box, tune, tune_dynamics
 from fieldshift.measurement import grid_from_modes, modes_from_grid
 from fieldshift.operators import SECOND_ORDER, build_operators
@@ -41,6 +41,7 @@ class Checkpoint(Dynamics):
     Attributes:
         values: The physical parameters.
         linear: The whitened linear field, on a grid.
+        residual: The last run's mean residual, on a grid; empty before the first.
         scores: Samples of the score at those values, in the scaled parameters, one a row.
         halvings: Samples of how much half the Langevin step changes the score.
         fisher: R, in the scaled parameters.
@@ -52,6 +53,7 @@ class Checkpoint(Dynamics):
 
     values: np.ndarray
     linear: np.ndarray
+    residual: np.ndarray
     scores: np.ndarray
     halvings: np.ndarray
     fisher: np.ndarray
@@ -95,6 +97,7 @@ class MarginalLikelihood:
             **vars(dynamics),
             values=values,
             linear=filtered,
+            residual=none,
             scores=none,
             halvings=none,
             fisher=none,
@@ -134,19 +137,20 @@ class MarginalLikelihood:
         fisher = to_scaled.T @ fitted @ to_scaled
         return replace(at, fisher=fisher, fisher_at=alpha, is_accurate=accurate)
 
-    def scores(
-        self, at: Checkpoint, values: np.ndarray, count: int, halved: int = 0
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """What ``ScoreChains`` gives, in the scaled parameters, and with the field on a grid."""
-        scores, changes, linear = self._chains(at, values)(
-            modes_from_grid(self._model.linear, at.linear),
+    def scores(self, at: Checkpoint, values: np.ndarray, count: int, halved: int = 0) -> Run:
+        """What ``ScoreChains`` gives, in the scaled parameters, and with the fields on grids."""
+        linear, data = self._model.linear, self._model.data
+        residual = modes_from_grid(data, at.residual) if at.residual.size else None
+        run = self._chains(at, values, residual)(
+            modes_from_grid(linear, at.linear),
             (self._seed, FIRST_REALIZATION + 1 + at.runs),
             burn_in=at.burn_in,
             steps=count,
             halved=halved,
         )
         to_scaled = self._to_scaled(values)
-        return scores @ to_scaled, changes @ to_scaled, grid_from_modes(self._model.linear, linear)
+        grids = grid_from_modes(linear, run.linear), grid_from_modes(data, run.residual)
+        return Run(run.scores @ to_scaled, run.halvings @ to_scaled, *grids)
 
     def frequency(self, at: Checkpoint) -> float:
         """The highest that the chains meet where they are, with the data's own densest peak."""
@@ -184,9 +188,11 @@ class MarginalLikelihood:
         matrix[0] /= values[0]
         return matrix
 
-    def _chains(self, dynamics: Dynamics, values: np.ndarray) -> ScoreChains:
+    def _chains(
+        self, dynamics: Dynamics, values: np.ndarray, residual: np.ndarray | None = None
+    ) -> ScoreChains:
         likelihood = self._likelihood(self._model, values)
-        return ScoreChains(likelihood, self._data, values[-1], self._quadratic, dynamics)
+        return ScoreChains(likelihood, self._data, values[-1], self._quadratic, dynamics, residual)
 
 
 def _is_positive(matrix: np.ndarray) -> bool:

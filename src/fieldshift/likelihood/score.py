@@ -7,6 +7,7 @@ opposite random numbers cancel the part that is odd in those, and control variat
 from collections.abc import Iterator
 from itertools import count, islice
 from math import exp, hypot, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,25 @@ from fieldshift.likelihood.langevin import State, langevin
 from fieldshift.likelihood.posterior import FieldPosterior, Likelihood
 from fieldshift.likelihood.tuning import Dynamics, highest_frequency, on_modes
 
-__all__ = ["FRICTION", "ScoreChains"]
+__all__ = ["FRICTION", "Run", "ScoreChains"]
 
 # Less than in a forecast: a large box has slow modes, which carry much of the score's scatter.
 FRICTION = 0.8
 # The weight of a pair's difference, beside that of its mean, in the fit of the control variates.
 DIFFERENCES = 0.2
+
+
+class Run(NamedTuple):
+    """What a pair of chains gives."""
+
+    scores: np.ndarray
+    """(steps, parameters)."""
+    halvings: np.ndarray
+    """How much half steps change the first of them."""
+    linear: np.ndarray
+    """The whitened field at which the last chain ended."""
+    residual: np.ndarray
+    """The mean of the whitened F − d."""
 
 
 class ScoreChains:
@@ -32,6 +46,8 @@ class ScoreChains:
         noise: The likelihood's, in (Mpc/h)³.
         quadratic: The second-order operators, on the linear field's lattice.
         dynamics: The chains' settings.
+        residual: The mean residual of earlier chains, on the data's modes. A good one only cuts
+            the scatter. By default it is that of a linear model.
     """
 
     def __init__(
@@ -41,6 +57,7 @@ class ScoreChains:
         noise: float,
         quadratic: Terms,
         dynamics: Dynamics,
+        residual: np.ndarray | None = None,
     ) -> None:
         lattice = likelihood.linear
         self.likelihood, self._quadratic, self._step = likelihood, quadratic, dynamics.step
@@ -50,6 +67,8 @@ class ScoreChains:
         wiener, amplitude = gain / self._mass, likelihood.amplitude
         self.filtered = wiener * likelihood.model.extend(self._data)
         """The Wiener-filtered data."""
+        typical = self._data / dynamics.masses(likelihood.data) if residual is None else residual
+        self._residual = likelihood.model.extend(typical)
         squares = lattice.wavevectors**2
         mu2 = squares[2] / np.maximum(squares.sum(axis=0), 1)
         angles = [mu2, mu2**2] if likelihood.model.redshift_space else []
@@ -61,8 +80,8 @@ class ScoreChains:
 
     def __call__(
         self, start: np.ndarray, key: tuple[int, int], *, burn_in: int, steps: int, halved: int = 0
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Run a pair of chains.
+    ) -> Run:
+        """Run a pair of chains. The scores are in the physical parameters.
 
         Args:
             start: The whitened linear field from which they start.
@@ -71,18 +90,14 @@ class ScoreChains:
             steps: The steps that are scored after them.
             halved: For so many of those, a second pair follows the same random path in half steps.
 
-        Returns:
-            The scores in the physical parameters, as (steps, parameters); how much the half steps
-            change the first ``halved`` of them; and the field at which the last chain ended.
-
         Raises:
             DivergedError: If the step is too long.
         """
-        whole, end = self._pair(start, key, 1, range(burn_in, burn_in + steps))
+        whole, *fields = self._pair(start, key, 1, range(burn_in, burn_in + steps))
         halves = self._pair(start, key, 2, range(burn_in, burn_in + halved))[0] if halved else 0
         to_score = _controls(whole, len(self.likelihood.parameters))
         changes = halves - whole[:, :halved]
-        return whole.mean(axis=0) @ to_score, changes.mean(axis=0) @ to_score, end
+        return Run(whole.mean(axis=0) @ to_score, changes.mean(axis=0) @ to_score, *fields)
 
     def frequency(self, linear: np.ndarray) -> float:
         """The posterior's highest, at a whitened linear field."""
@@ -90,9 +105,9 @@ class ScoreChains:
 
     def _pair(
         self, start: np.ndarray, key: tuple[int, int], parts: int, scored: range
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each chain's ``_sample`` after those steps, each taken in parts, and the last field."""
-        rows = []
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each chain's ``_sample`` after those steps, each taken in parts, and a run's fields."""
+        rows, residuals = [], np.zeros_like(self._data)
         for sign in (1, -1):
             posterior = FieldPosterior(self.likelihood, self._data)
             noise = (sign * each for each in self._noise(key, merged=parts == 1))
@@ -102,7 +117,8 @@ class ScoreChains:
             )
             for state in islice(chain, parts * (scored.start + 1) - 1, parts * scored.stop, parts):
                 rows.append(self._sample(state, posterior.residual))
-        return np.reshape(rows, (2, len(scored), -1)), state.position
+                residuals += posterior.residual
+        return np.reshape(rows, (2, len(scored), -1)), state.position, residuals / len(rows)
 
     def _noise(self, key: tuple[int, int], *, merged: bool) -> Iterator[np.ndarray]:
         """The kicks of half steps or, if ``merged``, those that each two of them add up to."""
@@ -122,14 +138,16 @@ class ScoreChains:
         by_noise = (lattice.gram(residual, residual) - lattice.mode_count) / 2
         score = likelihood.jacobian @ np.append(-by_theta, by_noise)
         gram = likelihood.linear.gram
-        # A quadratic v has no divergence, as δ has no mean.
+        # These have no divergence, as neither δ nor the residual has a mean.
         quadratic = self._quadratic.values(delta)
+        transposed = self._quadratic.each_vjp(delta, self._residual)
         return np.hstack(
             [
                 score,
                 gram(self._filters * linear, gradient) + self._divergences,
                 gram(self.filtered, gradient),
                 gram(quadratic, self._weights * gradient).ravel(),
+                gram(transposed, likelihood.amplitude / self._mass * gradient),
             ]
         )
 

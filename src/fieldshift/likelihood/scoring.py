@@ -127,11 +127,12 @@ def _advanced(marginal: MarginalLikelihood, at: Checkpoint, tolerance: float) ->
     if at.is_near:
         counts = lengths(at, _shares(marginal, at, tolerance), most=MOST * at.burn_in)
     try:
-        scores, halvings, linear = marginal.scores(at, at.values, *counts)
+        run = marginal.scores(at, at.values, *counts)
     except DivergedError:
         return _shortened(replace(at, runs=at.runs + MOST_RUNS // 10))
-    scores, halvings = np.vstack([at.scores, scores]), np.vstack([at.halvings, halvings])
-    at = replace(at, linear=linear, scores=scores, halvings=halvings, runs=at.runs + 1)
+    scores, halvings = np.vstack([at.scores, run.scores]), np.vstack([at.halvings, run.halvings])
+    at = replace(at, scores=scores, halvings=halvings, runs=at.runs + 1)
+    at = replace(at, linear=run.linear, residual=run.residual)
     step, free = marginal.step(at, at.values, scores.mean(axis=0) + correction(at)), space.is_free
     covariance = marginal.covariance(at, at.values)[np.ix_(free, free)]
     distance = sqrt(step[free] @ np.linalg.solve(covariance, step[free]) / free.sum())

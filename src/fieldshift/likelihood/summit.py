@@ -16,7 +16,7 @@ from fieldshift.statistics import chain_error
 __all__ = ["Summit"]
 
 # The steps that a short chain scores: at least so many, or this share of the measured samples.
-FEWEST, SHARE = 48, 0.15
+FEWEST, SHARE = 48, 0.1
 MOST_ITERATIONS = 6
 # How far from the maximum its shape is probed, in σ, and the factor by which the slope may be off.
 PROBE, SLOPE = 1.5, 3
@@ -29,7 +29,7 @@ class Summit:
         self._marginal, self._at = marginal, at
         self._count = max(FEWEST, int(SHARE * len(at.scores)))
         self._score = at.scores.mean(axis=0) + correction(at)
-        self._short_scores = marginal.scores(at, at.values, self._count)[0]
+        self._short_scores = marginal.scores(at, at.values, self._count).scores
 
     def maximum(self, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
         """The values at which the scoring step is under ``tolerance`` σ, and their errors."""
@@ -81,6 +81,6 @@ class Summit:
         marginal, at = self._marginal, self._at
         changes = np.zeros_like(self._short_scores)
         if not np.allclose(values, at.values, rtol=1e-12, atol=0):
-            changes = marginal.scores(at, values, self._count)[0] - self._short_scores
+            changes = marginal.scores(at, values, self._count).scores - self._short_scores
         error = chain_error(changes @ marginal.response(at, values), self._count // 4)
         return marginal.step(at, values, self._score + changes.mean(axis=0)), error
