@@ -167,7 +167,7 @@ class Planner:
         """A ``Task``'s typical cost, within the budget of each check."""
         budget = self.study.check_calls
         thorough = self.mean or self.vectorized or budget is not None
-        refit, integral = (1000 if thorough else 15) * self.size, SAMPLE_CALLS
+        refit, integral = (1000 if thorough else 6) * self.size, SAMPLE_CALLS
         if budget is not None:
             refit, integral = min(refit, budget), min(integral, budget)
         expanded = 2 * comb(self.size + 3, 3) * self.points / FLOPS
