@@ -96,7 +96,8 @@ def test_a_known_step_is_recovered(name):
 
     values, weights = bias.samples(true=False)
     generator = np.random.default_rng(0)
-    offsets = generator.choice(values, 60, p=weights / weights.sum()) - fiducial
+    count = 600 if name == "shear" else 60  # with its nine parameters, 60 would scatter by 2.4%
+    offsets = generator.choice(values, count, p=weights / weights.sum()) - fiducial
     true = [-np.sum((whitened(offset) - bias.mismatch(1)) ** 2) / 2 for offset in offsets]
     ratios = np.exp(true - forecast.expansion.log_likelihood(offsets, bias.mismatch(1)))
     widths = np.sqrt(np.diag(np.cov(offsets.T, aweights=ratios, ddof=0)))
