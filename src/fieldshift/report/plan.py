@@ -12,7 +12,7 @@ __all__ = ["predicted_seconds", "show_plan"]
 COLUMNS = ("job", "size", "draws", "ranks", "memory", "each rank", "batches left", "time left")
 MOST_ROWS = 20
 # The seconds that it takes to start a batch, and to make the tables and figures of a study.
-START, REPORT = 0.7, 3
+START, REPORT = 0.6, 1.8
 
 
 def predicted_seconds(plan: StudyPlan, machine: Machine) -> float:
