@@ -38,7 +38,8 @@ class Assignment:
         polynomials = aligned_zeros((width + 1, 2, WIDEST), lattice.real)
         polynomials[:, 0, :width] = shares
         polynomials[:-1, 1, :width] = np.polynomial.polynomial.polyder(shares)
-        self._kernel = lattice.real.type(size / lattice.box), (0,) * width, polynomials
+        scratch = np.empty(slab.strides[0], np.int32), np.empty((3, slab.strides[0]), lattice.real)
+        self._kernel = lattice.real.type(size / lattice.box), (0,) * width, polynomials, *scratch
 
         # The matrix wraps the mesh's margins around, and undoes the kernel's smoothing.
         side = size + width - 1

@@ -37,7 +37,10 @@ if FEATURES is None:
 
 
 def kernel(function: Callable[..., None]) -> Any:
-    """Compile with Numba, and cache the machine code."""
+    """Compile with Numba, and cache the machine code.
+
+    A kernel that allocates an array is slower to load, as it brings in much more of Numba.
+    """
     dispatcher: Any = numba.njit(function, error_model="numpy", fastmath={"contract", "reassoc"})
     dispatcher._cache = _KernelCache(f"{function.__module__}.{function.__name__}")
     return dispatcher

@@ -4,6 +4,7 @@ import numpy as np
 
 from fieldshift.lattice._simd.lanes import Array
 from fieldshift.lattice.caches import kernel
+from fieldshift.lattice.grid import aligned_zeros
 
 __all__ = ["weighted_products"]
 
@@ -23,13 +24,14 @@ def weighted_products(left: Array, right: Array, weights: Array) -> Array:
             np.ascontiguousarray(f, dtype).reshape(-1, len(weights)).view(real)
             for f in (left, right)
         )
-        _accumulate(a, b, np.asarray(weights, real), sums.reshape(len(a), len(b)))
+        scratch = aligned_zeros((len(a) + len(b), 2 * BLOCK), np.dtype(float))
+        blocks = scratch[: len(a)], scratch[len(a) :]
+        _accumulate(a, b, np.asarray(weights, real), *blocks, sums.reshape(len(a), len(b)))
     return sums
 
 
 @kernel
-def _accumulate(left: Array, right: Array, weights: Array, sums: Array) -> None:
-    a, b = np.empty((len(left), 2 * BLOCK)), np.empty((len(right), 2 * BLOCK))
+def _accumulate(left: Array, right: Array, weights: Array, a: Array, b: Array, sums: Array) -> None:
     for start in range(0, len(weights), BLOCK):
         part = weights[start : start + BLOCK]
         for i in range(len(left)):

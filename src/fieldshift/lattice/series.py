@@ -69,6 +69,7 @@ class Series:
         self._inverse: Callable[[int], np.ndarray] = cache(self._make_inverse)
         # One set for each direction, so that what runs over never comes back.
         self._buffers = self._make_buffers(), self._make_buffers()
+        self._folded = aligned_zeros((WIDE * (slab.size + 2),), self._real)
 
     def evaluate(self, amplitudes: np.ndarray, fields: Fields) -> None:
         """Write each filter of the series to its field. Every filter is 0 at k = 0."""
@@ -85,12 +86,13 @@ class Series:
     def transpose(self, fields: Fields) -> np.ndarray:
         """The transpose of ``evaluate``, summed over ranks: size³ times the moments."""
         (line, along_y, along_z), summed = self._buffers[1], None
+        folding = self._terms, self._folded
         for (x, inverse), sheets in _shared(tuple(fields)).items():
             for number, (y, filters) in enumerate(sheets.items()):
                 for place, each in enumerate(filters):
                     matrix, field = self._matrices(each.z)[2], fields[each]
-                    from_points(*matrix, *along_z, field, along_z[2], self._terms, place == 0)
-                from_points(*self._matrices(y)[2], *along_y, self._terms, number == 0)
+                    from_points(*matrix, *along_z, field, along_z[2], *folding, place == 0)
+                from_points(*self._matrices(y)[2], *along_y, *folding, number == 0)
             cube = line @ self._matrices(x)[0].T
             cube *= self._inverse(inverse)
             summed = cube if summed is None else np.add(summed, cube, out=summed)

@@ -57,11 +57,15 @@ def from_points(
     points: Array,
     strides: tuple,
     terms: int,
+    folded: Array,
     is_first: bool,
 ) -> None:
-    """The transpose, added to ``series`` unless it is the first. Each point counts as a pair."""
+    """The transpose, added to ``series`` unless it is the first. Each point counts as a pair.
+
+    ``folded`` is scratch, of two vectors for each pair.
+    """
     batches, size, length = shape
-    sign, folded = wide(matrix, parity), np.empty(2 * WIDE * matrix.shape[1], matrix.dtype)
+    sign = wide(matrix, parity)
     for batch in range(batches):
         for start in range(0, length, WIDE):
             target, source = batch * series_strides[0] + start, batch * strides[0] + start

@@ -4,6 +4,7 @@ A particle covers ``len(taps)`` points along each axis; ``taps`` is a tuple so t
 knows that number. The shares along an axis are one vector, a polynomial in the particle's offset.
 The mesh is (z, y, x), with margins at its high ends so that no row wraps around. ``slab`` is the
 mesh point of the first plane, the number of planes, and the fields' strides along z and y.
+``corners`` and ``offsets`` are scratch for the particles at one z.
 """
 
 from typing import Any
@@ -35,13 +36,14 @@ def spread(
     per_cell: float,
     taps: tuple,
     polynomials: Array,
+    corners: Array,
+    offsets: Array,
     slab: tuple,
     mesh: Array,
 ) -> None:
     """Add each particle's weight to the mesh."""
     width, size = len(taps), len(mesh) - len(taps) + 1
     down, across = mesh.shape[2], mesh.shape[1] * mesh.shape[2]
-    corners, offsets = np.empty(slab[2], np.int32), np.empty((3, slab[2]), mesh.dtype)
     for level in range(size):
         _locate(displacement, per_cell, slab, level, size, mesh, corners, offsets)
         # By columns, since a load that partly overlaps a recent store must wait for it.
@@ -65,6 +67,8 @@ def gather(
     per_cell: float,
     taps: tuple,
     polynomials: Array,
+    corners: Array,
+    offsets: Array,
     slab: tuple,
     mesh: Array,
     out: tuple,
@@ -75,7 +79,6 @@ def gather(
     """
     width, size = len(taps), len(mesh) - len(taps) + 1
     down, across = mesh.shape[2], mesh.shape[1] * mesh.shape[2]
-    corners, offsets = np.empty(slab[2], np.int32), np.empty((3, slab[2]), mesh.dtype)
     zero = _both(mesh, 0, 0)
     for level in range(size):
         _locate(displacement, per_cell, slab, level, size, mesh, corners, offsets)
