@@ -102,7 +102,7 @@ def write_fields(study, folder):
 
 def predicted(folder):
     (plan,) = plan_studies(load_config(folder / "config.yaml"))
-    return predicted_seconds(plan, Machine.here(1))
+    return predicted_seconds(plan, plan.inventory.schedule(Machine.here(1)))
 
 
 def timed(words, folder):

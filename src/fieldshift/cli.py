@@ -58,7 +58,7 @@ def run(
     all cores. Any other option is Snakemake's, such as --cores 4, --dry-run or --forceall.
     """
     # This process holds modules and no large garbage, so collecting is only a delay.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     from fieldshift.campaign.launch import Launch
     from fieldshift.report import terminal

@@ -1,11 +1,14 @@
 """Imports point one way, and have no cycles, also inside functions and under TYPE_CHECKING."""
 
 import ast
+import sys
 from functools import cache
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import fieldshift
+from fieldshift.campaign.imports import deferred
 
 PACKAGE = Path(fieldshift.__file__).parent
 SOURCES = {
@@ -54,3 +57,12 @@ def test_imports_point_one_way():
 
 def test_no_modules_import_each_other():
     assert len(list(TopologicalSorter({m: imports(m) for m in SOURCES}).static_order())) > 100
+
+
+def test_a_deferred_module_is_imported_at_its_first_use(tmp_path, monkeypatch):
+    (tmp_path / "heavy.py").write_text("weight = 3")
+    monkeypatch.syspath_prepend(tmp_path)
+    with deferred("heavy"):
+        heavy = import_module("heavy")
+    assert "heavy" not in sys.modules
+    assert heavy.weight == sys.modules.pop("heavy").weight == 3

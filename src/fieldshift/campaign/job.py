@@ -44,7 +44,6 @@ class Job:
     """What ``fieldshift plan`` shows beside it: a grid, or a count of model calls."""
     rule: str = ""
     """The Snakemake rule that runs it; by default ``realizations`` or ``compute``."""
-
     is_timed: bool = False
     """Whether ``seconds`` is for this machine, and not for a standard core."""
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fieldshift.campaign.bundled import DEFAULT_CONFIG, DEFAULT_PROFILE, SLURM_PROFILE, SNAKEFILE
+from fieldshift.campaign.imports import deferred
 from fieldshift.campaign.machine import Machine
 from fieldshift.campaign.options import config_from_options, option_parser
 from fieldshift.campaign.plan import StudyPlan, plan_studies
@@ -77,7 +78,10 @@ class Launch:
 
     def call_snakemake(self, watcher: Watcher) -> bool:
         """Run Snakemake in this process. Returns whether it made the report, or found it made."""
-        from snakemake.cli import main
+        if not self.options:  # so jobs will run, and the standby's imports can overlap these
+            self.request.stand_by()
+        with deferred("pandas"):  # Snakemake's SLURM plugin imports it for one optional report
+            from snakemake.cli import main
 
         from fieldshift.campaign.workflow import handed_over, names_executor
         from snakemake_logger_plugin_fieldshift import LogHandler

@@ -5,6 +5,7 @@ import math
 import os
 import shlex
 import shutil
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +19,16 @@ import numpy as np
 from fieldshift.campaign.job import Job
 from fieldshift.errors import InputError
 
-__all__ = ["NO_MPI", "SRUN", "Machine", "Needs", "format_memory", "local_launcher", "slowness"]
+__all__ = [
+    "NO_MPI",
+    "SRUN",
+    "Machine",
+    "Needs",
+    "format_memory",
+    "job_variables",
+    "local_launcher",
+    "slowness",
+]
 
 SRUN = "srun --mpi=pmi2 --kill-on-bad-exit"
 NO_MPI = (
@@ -33,6 +43,8 @@ OPEN_MPI = (
     "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe "
     "PRTE_MCA_hwloc_default_binding_policy=none"
 )
+# Snakemake offers the libraries all of a job's threads, which here are ranks or processes.
+ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 # The time of the transforms in ``slowness`` on the standard core, for which jobs are estimated.
 STANDARD_SECONDS = 1.5e-4
 OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -97,6 +109,12 @@ class Machine:
                 f"this machine has {format_memory(self.memory_mb)}. Make the study smaller, or "
                 "submit it to a cluster with --slurm."
             )
+
+
+def job_variables(*, local: bool) -> dict[str, str]:
+    """What a job needs in its environment. A local one ends when this process does."""
+    parent = {"FIELDSHIFT_PARENT": f"{socket.gethostname()}:{os.getpid()}"}
+    return ONE_THREAD | parent if local else ONE_THREAD
 
 
 def local_launcher() -> str:

@@ -1,5 +1,6 @@
 """One run of a config: each file that a rule can make, with its inputs and its resources."""
 
+import atexit
 import re
 import secrets
 import shutil
@@ -8,23 +9,23 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from fieldshift.campaign.batches import Batch, Schedule
 from fieldshift.campaign.config import Config, kind_of
 from fieldshift.campaign.job import Job
-from fieldshift.campaign.machine import NO_MPI, Machine, Needs
+from fieldshift.campaign.machine import NO_MPI, Machine, Needs, job_variables
 from fieldshift.campaign.plan import MAKERS, StudyPlan, plan_page, plan_studies
 from fieldshift.campaign.results import OWN, Product
 from fieldshift.campaign.scratch import BatchWork, Scratch, StageWork
+from fieldshift.campaign.standby import start_standby
 from fieldshift.errors import InputError, about
 
 __all__ = ["SCRATCH", "Request", "Run", "Step", "Watcher"]
 
 SCRATCH = Path(".snakemake/fieldshift")
 FULL_DISK_BYTES = 5_000_000
-FOR_SAVING = ("matplotlib.backends.backend_pdf", "fontTools.subset")
-"""What Matplotlib would import only as it saves a figure."""
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Request:
     """The studies of the report: those to run, and any others that are finished."""
     launcher: str | None = None
     page: Product = field(init=False)
+    _has_standby: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
         self.page = plan_page(self.config.results, self.shown)
@@ -51,6 +53,23 @@ class Request:
     def is_finished(self) -> bool:
         manifests = [plan.figures.folder / plan.figures.names[0] for plan in self.shown]
         return all(plan.is_finished for plan in self.plans) and self.page.is_current(manifests)
+
+    @cached_property
+    def scratch(self) -> Scratch:
+        """A new one, which lasts as long as this process."""
+        folder = SCRATCH / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+        folder.mkdir(parents=True)
+        atexit.register(shutil.rmtree, folder.absolute(), ignore_errors=True)
+        return Scratch(folder)
+
+    def stand_by(self) -> None:
+        """Start the process that makes the tables, figures and page, unless it has been."""
+        if not self._has_standby:
+            due = [self.config.blocks[plan.name] for plan in self.plans if not plan.is_finished]
+            functions = [*MAKERS.values(), *(kind_of(block).section for block in due)]
+            modules = [name.partition(":")[0] for name in functions]
+            start_standby(self.scratch.standby, modules, job_variables(local=True))
+            self._has_standby = True
 
 
 @dataclass(frozen=True)
@@ -76,12 +95,10 @@ class Run:
     def __init__(self, request: Request, machine: Machine, *, afresh: bool = False) -> None:
         self.results, self.machine = request.config.results, machine
         self.launcher = request.launcher
-        self.scratch = Scratch(SCRATCH / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
+        self.scratch = request.scratch
         self.steps: dict[tuple[str, str], Step] = {}
         """By the study, and the batch's name or the stage."""
         self.notes: dict[str, list[str]] = {}
-        self.modules = _modules(request)
-        """What its tables, figures and page import."""
         self._pending: dict[str, list[Job]] = {}
         schedules = [plan.inventory.schedule(machine) for plan in request.plans]
         for plan, schedule in zip(request.plans, schedules, strict=True):
@@ -220,12 +237,6 @@ class Run:
 
     def _log(self, study: str, name: str) -> Path:
         return self.results / OWN / "logs" / study / f"{name}.log"
-
-
-def _modules(request: Request) -> list[str]:
-    due = [request.config.blocks[plan.name] for plan in request.plans if not plan.is_finished]
-    functions = [*MAKERS.values(), *(kind_of(block).section for block in due)]
-    return [*dict.fromkeys(name.partition(":")[0] for name in functions), *FOR_SAVING]
 
 
 class Watcher:

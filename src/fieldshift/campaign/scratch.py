@@ -62,6 +62,11 @@ Work = BatchWork | StageWork
 class Scratch:
     folder: Path
 
+    @property
+    def standby(self) -> str:
+        """The address of the process that makes the tables and figures."""
+        return str(self.folder / "standby")
+
     def file(self, subject: object, suffix: str) -> Path:
         """The file of some kind for a subject, such as a job's output."""
         name = os.path.abspath(subject) if isinstance(subject, Path) else str(subject)  # noqa: PTH100

@@ -5,27 +5,27 @@ once, while the batches run. Such a job is ``python -m fieldshift.campaign.stand
 the worker's arguments. It hands them over, with its log, and ends as the fork does.
 """
 
+import atexit
 import json
 import os
+import pkgutil
 import select
 import signal
 import socket
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from fieldshift.campaign.imports import preload
 
-__all__ = ["standing_by"]
+__all__ = ["start_standby"]
 
+REHEARSAL = "fieldshift.report.build:rehearse"
 SERVE = "import sys; from fieldshift.campaign.standby import serve; serve(*sys.argv[1:])"
 
 
-@contextmanager
-def standing_by(
-    address: str, modules: Sequence[str], variables: Mapping[str, str]
-) -> Iterator[None]:
-    """Start the process, with a socket at ``address``. It ends with this block, or this process.
+def start_standby(address: str, modules: Sequence[str], variables: Mapping[str, str]) -> None:
+    """Start the process, with a socket at ``address``. It ends when this one does.
 
     Args:
         address: A short path.
@@ -47,11 +47,8 @@ def standing_by(
             stdout=DEVNULL,
             stderr=DEVNULL,
         )
-    with process:
-        try:
-            yield
-        finally:
-            process.kill()
+    atexit.register(process.communicate)
+    atexit.register(process.kill)
 
 
 def serve(descriptor: str, *modules: str) -> None:
@@ -60,6 +57,8 @@ def serve(descriptor: str, *modules: str) -> None:
 
     preload(*modules)
     listener = socket.socket(fileno=int(descriptor))
+    if not select.select([listener], [], [], 0)[0]:
+        pkgutil.resolve_name(REHEARSAL)()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nothing waits for the forks
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with listener.accept()[0] as job:

@@ -7,8 +7,6 @@ import os
 import pickle
 import re
 import shlex
-import shutil
-import socket
 import sys
 import threading
 from collections import defaultdict
@@ -22,17 +20,14 @@ from snakemake.io import ancient
 
 from fieldshift.campaign.fingerprint import fingerprint
 from fieldshift.campaign.lock import locked
-from fieldshift.campaign.machine import SRUN, Machine, local_launcher
+from fieldshift.campaign.machine import SRUN, Machine, job_variables, local_launcher
 from fieldshift.campaign.results import OWN
 from fieldshift.campaign.run import SCRATCH, Request, Run, Step, Watcher
-from fieldshift.campaign.standby import standing_by
 from fieldshift.errors import InputError
 from fieldshift.files import slug
 
 __all__ = ["Campaign", "handed_over", "names_executor"]
 
-# Snakemake offers the libraries all of a job's threads, which here are ranks or processes.
-ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 STAGES = ("tables", "figures", "report")
 NOTHING = "(?!)"
 """A pattern that matches no text."""
@@ -41,7 +36,7 @@ Wildcards = Any
 
 
 _handed: list[tuple[Request, Watcher]] = []
-_runs: dict[str, Run] = {}
+_runs: dict[str, tuple[Request, Run]] = {}
 _uses = itertools.count()
 
 
@@ -88,13 +83,15 @@ class Campaign:
             if (identity := repr((snakefile, config))) not in _runs:
                 with _one_line():
                     _runs[identity] = self._prepare(workflow, config, Path(snakefile))
-            self.run = _runs[identity]
+            self._request, self.run = _runs[identity]
             os.environ[variable] = str(self.run.scratch.file("run", "run").absolute())
         self.results = _shown(self.run.results)
         """The results folder, as the rules' patterns begin."""
         self.logs = f"{self.results}/{OWN}/logs"
 
-    def _prepare(self, workflow: Any, config: Mapping[str, Any], snakefile: Path) -> Run:
+    def _prepare(
+        self, workflow: Any, config: Mapping[str, Any], snakefile: Path
+    ) -> tuple[Request, Run]:
         machine = Machine.cluster()
         if not names_executor(sys.argv):
             with suppress(WorkflowError):  # only a local run must have a number of cores
@@ -117,10 +114,9 @@ class Campaign:
             if found := re.search(r"\{\s*[.\w]+\s*(,.*)?\}|<[a-z][a-z0-9_]*>", name):
                 raise InputError(f"{name}: Snakemake reads {found[0]} as a variable. Rename it.")
         run = Run(request, machine, afresh=bool({"--forceall", "-F"} & set(sys.argv)))
-        self._stack.callback(shutil.rmtree, run.scratch.folder.absolute(), ignore_errors=True)
         run.scratch.write("run", "run", run)
         _date_settings(run)
-        return run
+        return request, run
 
     # The run as a whole
 
@@ -132,7 +128,7 @@ class Campaign:
             if self.run.machine.is_cluster:
                 self.run.check_submission()
             self._stack.enter_context(locked(self.run.results))
-        self._stack.enter_context(standing_by(self._address, self.run.modules, self._variables))
+        self._request.stand_by()
         self._watcher.run = self.run
         self._watcher.started(self.run)
 
@@ -218,10 +214,8 @@ class Campaign:
         def command(wildcards: Wildcards, threads: int, resources: Any) -> str:
             step = self._step(wildcards, stage)
             ranks, launcher = step.needs.ranks, resources.get("mpi")
-            words = [
-                "env",
-                *(shlex.quote(f"{key}={text}") for key, text in self._variables.items()),
-            ]
+            variables = job_variables(local=not self._is_submitted)
+            words = ["env", *(shlex.quote(f"{key}={text}") for key, text in variables.items())]
             if not self._is_submitted:
                 ranks = min(ranks, threads)
                 launcher = self.run.launcher or (local_launcher() if launcher == SRUN else launcher)
@@ -229,7 +223,7 @@ class Campaign:
                 words.append(f"{launcher} -n {ranks}")
             cores = 1 if ranks > 1 else min(threads, step.needs.threads)
             module = (
-                ["fieldshift.campaign.standby", self._address]
+                ["fieldshift.campaign.standby", self.run.scratch.standby]
                 if stage
                 else ["fieldshift.campaign.worker"]
             )
@@ -237,16 +231,6 @@ class Campaign:
             return " ".join([*words, shlex.join(python), str(ranks), str(cores)])
 
         return command
-
-    @property
-    def _variables(self) -> dict[str, str]:
-        """What a job needs in its environment."""
-        parent = {"FIELDSHIFT_PARENT": f"{socket.gethostname()}:{os.getpid()}"}
-        return ONE_THREAD if self._is_submitted else ONE_THREAD | parent
-
-    @property
-    def _address(self) -> str:
-        return str(self.run.scratch.folder / "standby")
 
     def _batches(self) -> Iterator[tuple[tuple[str, str], Step]]:
         return ((key, step) for key, step in self.run.steps.items() if key[1] not in STAGES)

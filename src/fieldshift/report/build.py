@@ -17,9 +17,9 @@ from fieldshift.files import slug
 from fieldshift.report.content import Plot, Section, Table
 from fieldshift.report.formats import flat, to_cells
 from fieldshift.report.latex import to_latex
-from fieldshift.report.style import styled
+from fieldshift.report.style import new_figure, styled
 
-__all__ = ["make_figures", "make_tables", "render_section"]
+__all__ = ["make_figures", "make_tables", "rehearse", "render_section"]
 
 DOTS_PER_INCH = 150
 
@@ -79,6 +79,14 @@ def render_section(section: Section, study: str = "study") -> tuple[dict[str, An
         "plots": [_render_plot(plot, stem, files) for plot, stem in plots],
     }
     return described, files
+
+
+def rehearse() -> None:
+    """Save a figure to nowhere, so that Matplotlib loads all that it leaves until then."""
+    with styled():
+        figure, axes = new_figure(size=(1, 1))
+        axes.set(xticks=[], yticks=[], title=r"a $\alpha$")
+        _render_plot(Plot("", "", "", figure), "", {})
 
 
 def _as_yaml(block: Mapping[str, Any]) -> str:

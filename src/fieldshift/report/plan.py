@@ -15,10 +15,10 @@ MOST_ROWS = 20
 START, REPORT = 0.6, 1.8
 
 
-def predicted_seconds(plan: StudyPlan, machine: Machine) -> float:
+def predicted_seconds(plan: StudyPlan, schedule: Schedule) -> float:
     """What is left of a study, on one core of this computer."""
     report = 0 if plan.is_finished else REPORT * slowness()
-    return report + _core_seconds(plan.inventory.schedule(machine).pending)
+    return report + _core_seconds(schedule.pending)
 
 
 def show_plan(plans: Sequence[StudyPlan], machine: Machine) -> None:
@@ -34,7 +34,7 @@ def show_plan(plans: Sequence[StudyPlan], machine: Machine) -> None:
             say(f"… and {more} more", "dim")
         say(_summary(plan, machine))
         say()
-        total += predicted_seconds(plan, machine)
+        total += predicted_seconds(plan, schedule)
     say(
         f"In all, about {_duration(total)} of one core, or "
         f"{_duration(total / machine.cores)} on the {machine.cores} here.",

@@ -26,7 +26,7 @@ TASKS = "fieldshift.studies.fit.tasks"
 # The time of a fit, in gradients, with an initial field and without; and that of the Fisher matrix.
 KNOWN, UNKNOWN, FISHER_SECONDS = 25, 3000, 25
 # Megabytes of a catalogue that are summed in a second.
-READING_RATE = 20
+READING_RATE = 60
 
 
 class FitStudy(FitSettings):

@@ -9,7 +9,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -44,6 +44,33 @@ class _Measurement(NamedTuple):
     user: UserFunction
 
 
+class _Witness(Host):
+    """A fresh process for one measurement. It prints only if it dies.
+
+    It has the threads of the run's start, which may decide a value.
+    """
+
+    def __init__(self, user: UserFunction) -> None:
+        others = {name: text for name, text in os.environ.items() if not name.endswith(THREADS)}
+        self._output = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        super().__init__(user, env=others | user.threads, stdout=self._output, stderr=self._output)
+
+    def measure(self, known: Sequence[Use], *, backwards: bool = False) -> _Measurement:
+        with self:
+            try:
+                self.load(known)
+                values = self.call(function.probe, backwards)
+                return _Measurement(values, self.call(function.uses), self.call(function.loaded))
+            except Stopped as stop:
+                self._output.seek(0)
+                said = self._output.read().splitlines()[-5:]
+                raise Stopped("\n".join([str(stop), *said])) from None
+
+    def close(self) -> None:
+        super().close()
+        self._output.close()
+
+
 @dataclass(frozen=True)
 class Version:
     user: UserFunction
@@ -76,7 +103,7 @@ class Version:
         while self.differs(tries, OTHER_MACHINE):
             if len(tries) == TRIES:
                 return "its values changed, or differ from machine to machine"
-            tries.append(_measure(self.user, self.uses).values)
+            tries.append(_Witness(self.user).measure(self.uses).values)
         return ""
 
     def differs(self, tries: Sequence[np.ndarray], relative: float) -> bool:
@@ -98,20 +125,24 @@ def identify(user: UserFunction, cache: Path | None) -> Version:
     known = [use for version, later in stored for use in (*version.uses, *later)]
     trust(known)
     made: list[_Measurement] = []
-    while len(made) <= SAMPLES:
-        try:
-            # The other order shows a result that depends on the calls before it.
-            made.append(last := _measure(user, known, backwards=len(made) % 2 == 1))
-        except Stopped as stop:
-            raise InputError(str(stop)) from None
-        known = [*known, *last.uses]
-        for version, later in stored:
-            if _holds(version, later, made):
-                return replace(version, user=last.user, uses=last.uses)
-        new = Version(last.user, "", last.values, np.zeros(last.values.shape[1]), last.uses)
-        if len(made) == 2 and not new.differs([made[0].values], ROUNDING):
-            break
-    else:
+    with ExitStack() as stack:
+        # A new version takes at least two processes, so they start side by side.
+        started = [stack.enter_context(_Witness(user)) for _ in range(1 if stored else 2)]
+        while len(made) <= SAMPLES:
+            witness = started.pop() if started else _Witness(user)
+            try:
+                # The other order shows a result that depends on the calls before it.
+                made.append(last := witness.measure(known, backwards=len(made) % 2 == 1))
+            except Stopped as stop:
+                raise InputError(str(stop)) from None
+            known = [*known, *last.uses]
+            for version, later in stored:
+                if _holds(version, later, made):
+                    return replace(version, user=last.user, uses=last.uses)
+            new = Version(last.user, "", last.values, np.zeros(last.values.shape[1]), last.uses)
+            if len(made) == 2 and not new.differs([made[0].values], ROUNDING):
+                break
+    if len(made) > SAMPLES:
         samples = np.array([m.values for m in made[1:] if m.values.shape == last.values.shape])
         noise = np.nan_to_num(samples.std(axis=0)).max(axis=0) * np.sqrt(SAMPLES / (SAMPLES - 1))
         new = replace(new, values=np.median(samples, axis=0), noise=noise)
@@ -120,22 +151,6 @@ def identify(user: UserFunction, cache: Path | None) -> Version:
     results = sorted(path.name for path in cache.parent.glob("*/*")) if cache else []
     name = fingerprint(new.values, sorted(_contents(new.uses, [], user.folder)), results)
     return replace(new, name=f"{subject}-{name}")
-
-
-def _measure(user: UserFunction, known: Sequence[Use], *, backwards: bool = False) -> _Measurement:
-    """With the threads of the run's start, which may decide a value. It prints only if it dies."""
-    others = {name: text for name, text in os.environ.items() if not name.endswith(THREADS)}
-    with (
-        tempfile.TemporaryFile("w+", errors="replace") as output,
-        Host(user, env=others | user.threads, stdout=output, stderr=output) as host,
-    ):
-        try:
-            host.load(known)
-            values = host.call(function.probe, backwards)
-            return _Measurement(values, host.call(function.uses), host.call(function.loaded))
-        except Stopped as stop:
-            output.seek(0)
-            raise Stopped("\n".join([str(stop), *output.read().splitlines()[-5:]])) from None
 
 
 def _holds(version: Version, later: list[Use], made: list[_Measurement]) -> bool:
