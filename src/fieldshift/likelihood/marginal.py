@@ -24,7 +24,7 @@ from fieldshift.operators import SECOND_ORDER, build_operators
 __all__ = ["Checkpoint", "FitError", "MarginalLikelihood"]
 
 # The mocks, with all rows and with one, of a Fisher matrix that only guides the steps.
-ROUGH = np.array([2, 3])
+ROUGH = np.array([1, 2])
 # Far from any realization that made the data.
 FIRST_REALIZATION = 2**24
 UNSETTLED = "the chains do not converge; lower the cutoff"
@@ -119,13 +119,17 @@ class MarginalLikelihood:
         priors = {name: s / alpha if name == "alpha" else s for name, s in space.priors.items()}
         analysis = Analysis(space.names, lattice.volume, priors=priors)
         sampler = tune(likelihood, seed=self._seed, accuracy=self._accuracy)
-        forecaster = Forecaster(likelihood, analysis, sampler, self._seed)
         if accurate:
+            forecaster = Forecaster(likelihood, analysis, sampler, self._seed)
             forecast = forecaster.finish(forecaster.pilot(), Goal(self._accuracy))
             if not forecast.converged:
                 raise FitError(UNSETTLED)
             fitted, is_sound = forecast.fisher, forecast.accurate[0]
         else:
+            # Short chains will do. New mocks each time keep one bad estimate from recurring.
+            half = 2 * -(-sampler.steps // 4)
+            short = replace(sampler, burn_in=half, steps=half)
+            forecaster = Forecaster(likelihood, analysis, short, self._seed + 1 + at.runs)
             fitted, is_sound = forecaster.pilot(ROUGH).fisher(analysis), True
         if not (is_sound and _is_positive(fitted + analysis.precision)):
             if not accurate:

@@ -29,8 +29,6 @@ DAMPING, LONGEST, SCALES = 0.7, 0.25, [0, 1, -1]
 NEAR, CLOSE = 1.2, 0.8
 # The share of the allowed variance that goes to that measurement.
 MEASURING = 0.8
-# The change of α, as a share, after which a rough R is measured again.
-STALE = 0.2
 # The steps that a run scores in the climb, and at most in burn-ins.
 CLIMBING, MOST = 32, 12
 MOST_RUNS = 40
@@ -110,8 +108,6 @@ def _measured(
         if excess <= 1:
             step = marginal.step(at, at.values, at.scores.mean(axis=0) + correction(at))
             at = marginal.with_fisher(at, _damped(marginal, at, step, 1), accurate=True)
-        elif abs(at.values[0] / at.fisher_at - 1) > STALE and not at.is_accurate:
-            at = marginal.with_fisher(at, at.values, accurate=False)
         else:
             at = _advanced(marginal, at, tolerance)
     report(at, 0.85)
@@ -140,7 +136,9 @@ def _advanced(marginal: MarginalLikelihood, at: Checkpoint, tolerance: float) ->
     # Once a second run has begun there, only a clear miss moves the point.
     if at.is_near and distance < (CLOSE if len(scores) == counts[0] else NEAR):
         return _shortened(at) if _shares(marginal, at, tolerance)[2].max() > 0.5 else at
-    at = replace(at, values=_damped(marginal, at, step, DAMPING), scores=scores[:0])
+    # R can change threefold within 2σ, and steps with an old one may circle the maximum for ever.
+    values = _damped(marginal, at, step, DAMPING)
+    at = marginal.with_fisher(replace(at, values=values, scores=scores[:0]), values, accurate=False)
     if at.is_near or distance > NEAR:
         return at
     return replace(at, **vars(marginal.dynamics(at.values)), is_near=True)

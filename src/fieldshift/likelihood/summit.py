@@ -61,7 +61,8 @@ class Summit:
 
     def require_gaussian(self, maximum: np.ndarray) -> None:
         """From both sides in α, a scoring step must lead about the whole way back."""
-        along = self._marginal.covariance(self._at, maximum)[0]
+        marginal, at = self._marginal, self._at
+        along = marginal.covariance(at, maximum)[0]
         sigma = sqrt(along[0])
         if 2 * sigma > maximum[0]:
             raise FitError(
@@ -69,8 +70,15 @@ class Summit:
                 "box, a higher cutoff or priors"
             )
         for side in PROBE, -PROBE:
-            step, _ = self._step(self._marginal.space.moved(maximum, side * along / sigma))
-            if not 1 / SLOPE < (slope := -step[0] / (side * sigma)) < SLOPE:
+            values = marginal.space.moved(maximum, side * along / sigma)
+            score = self._score + self._changes(values).mean(axis=0)
+            slope = -marginal.step(at, values, score)[0] / (side * sigma)
+            if not 1 / SLOPE < slope < SLOPE:
+                # A straight probe climbs the wall of a curved valley. R there discounts that.
+                there = marginal.with_fisher(at, values, accurate=False)
+                pull = marginal.step(there, values, score)[0]
+                slope = -pull / marginal.covariance(there, values)[0, 0] * sigma / side
+            if not 1 / SLOPE < slope < SLOPE:
                 raise FitError(
                     f"the likelihood is far from Gaussian: at {side:+g}σ in α its slope is "
                     f"{slope:.2g} times a Gaussian's"
@@ -78,9 +86,12 @@ class Summit:
 
     def _step(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scoring step from ``values``, and the error that the short chains add to it."""
-        marginal, at = self._marginal, self._at
-        changes = np.zeros_like(self._short_scores)
-        if not np.allclose(values, at.values, rtol=1e-12, atol=0):
-            changes = marginal.scores(at, values, self._count).scores - self._short_scores
+        marginal, at, changes = self._marginal, self._at, self._changes(values)
         error = chain_error(changes @ marginal.response(at, values), self._count // 4)
         return marginal.step(at, values, self._score + changes.mean(axis=0)), error
+
+    def _changes(self, values: np.ndarray) -> np.ndarray:
+        """Samples of the score at ``values``, less that at the measured point."""
+        if np.allclose(values, self._at.values, rtol=1e-12, atol=0):
+            return np.zeros_like(self._short_scores)
+        return self._marginal.scores(self._at, values, self._count).scores - self._short_scores
