@@ -5,7 +5,8 @@ modes that are known to be zero or unwanted. Arrays are (length, real or imagina
 """
 
 from cmath import exp, pi
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from math import gcd
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from llvmlite import ir
 from numba.core.cgutils import for_range
 
 from fieldshift.lattice._simd.lanes import WIDE, inlined, splat
-from fieldshift.lattice._simd.machine_code import address_of
+from fieldshift.lattice._simd.machine_code import address_of, new_function
 from fieldshift.lattice.grid import two_factors
 
 __all__ = ["ROW", "lane_transform", "place_of"]
@@ -45,41 +46,39 @@ def lane_transform(length: int, extent: int, dtype: np.dtype, *, forward: bool) 
 
 def _transform(length: int, extent: int, dtype: np.dtype, forward: bool) -> ir.Module:
     """Two passes of short transforms: the mode k = a + outer × b, and x = c + inner × d."""
-    (outer, inner), sign = two_factors(length), -1 if forward else 1
+    (inner, outer), sign = two_factors(length), -1 if forward else 1
     wanted = [b for b in range(inner) if min(outer * b, length - outer * (b + 1) + 1) <= extent]
     code = _Code(dtype, sign)
     modes, points = code.function.args
     turns = np.exp(sign * 2j * np.pi / length * np.outer(np.arange(outer), np.arange(inner)))
     twiddles = code.table(turns.view(float).ravel().tolist())
 
-    def twiddled(values: Sequence[Value], a: Any) -> list[Value]:
-        factors = (code.load(twiddles, a, inner, c) for c in range(1, inner))
-        return [values[0], *map(code.times, values[1:], factors)]
+    def twiddled(value: Value, a: Any, c: int) -> Value:
+        return code.times(value, code.load(twiddles, a, inner, c)) if c else value
 
-    def between_modes_and_points() -> None:
-        with for_range(code.builder, INDEX(outer)) as loop:
-            a = loop.index
-            if forward:
-                values = code.dft(
-                    twiddled([code.load(points, a, inner, c) for c in range(inner)], a)
-                )
-                for b in wanted:
-                    code.store(values[b], modes, a, 1, outer * b)
-            else:
-                known = {b: code.load(modes, a, 1, outer * b) for b in wanted}
-                for c, value in enumerate(
-                    twiddled(code.dft(list(map(known.get, range(inner)))), a)
-                ):
-                    code.store(value, points, a, inner, c)
+    def to_modes(a: Any) -> None:
+        def read(c: int) -> Value:
+            return twiddled(code.load(points, a, inner, c), a, c)
 
-    def among_points() -> None:
-        with for_range(code.builder, INDEX(inner)) as loop:
-            values = [code.load(points, loop.index, 1, inner * n) for n in range(outer)]
-            for n, value in enumerate(code.dft(values)):
-                code.store(value, points, loop.index, 1, inner * n)
+        for b, value in code.dft(read, range(inner)):
+            if b in wanted:
+                code.store(value, modes, a, 1, outer * b)
 
-    for emit in (between_modes_and_points, among_points)[::sign]:
-        emit()
+    def from_modes(a: Any) -> None:
+        def read(b: int) -> Value:
+            return code.load(modes, a, 1, outer * b) if b in wanted else None
+
+        for c, value in code.dft(read, range(inner)):
+            code.store(twiddled(value, a, c), points, a, inner, c)
+
+    def among_points(c: Any) -> None:
+        for d, value in code.dft(lambda a: code.load(points, c, 1, inner * a), range(outer)):
+            code.store(value, points, c, 1, inner * d)
+
+    passes = [(to_modes if forward else from_modes, outer), (among_points, inner)]
+    for emit, count in passes[::sign]:
+        with for_range(code.builder, INDEX(count)) as loop:
+            emit(loop.index)
     code.builder.ret_void()
     return code.function.module
 
@@ -90,21 +89,34 @@ class _Code:
     def __init__(self, dtype: np.dtype, sign: int) -> None:
         self._real = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
         self._vector, self._sign = ir.VectorType(self._real, WIDE), sign
-        kind = ir.FunctionType(ir.VoidType(), [self._vector.as_pointer()] * 2)
-        self.function = ir.Function(ir.Module(), kind, "run")
+        self.function = new_function(self._vector, self._vector)
         self.builder = ir.IRBuilder(self.function.append_basic_block())
 
-    def dft(self, values: Sequence[Value]) -> list[Value]:
-        """By Cooley and Tukey's recursion, down to prime lengths."""
-        count = len(values)
-        radix = next((p for p in (4, *range(2, count)) if count % p == 0 and p < count), None)
+    def dft(
+        self, read: Callable[[int], Value], places: Sequence[int]
+    ) -> Iterator[tuple[int, Value]]:
+        """Each result and its number, by recursion down to prime lengths.
+
+        Inputs are read as late, and results given as early, as can be, which spares registers.
+        """
+        count = len(places)
+        radix = next((p for p in (4, *range(3, count), 2) if count % p == 0 and p < count), None)
         if radix is None:
-            return self._prime_dft(values)
-        parts, results = [self.dft(values[r::radix]) for r in range(radix)], [None] * count
-        for k in range(count // radix):
-            turned = [self._turned(part[k], r * k, count) for r, part in enumerate(parts)]
-            results[k :: count // radix] = self.dft(turned)  # type: ignore[assignment]
-        return results  # type: ignore[return-value]
+            yield from enumerate(self._prime_dft(list(map(read, places))))
+        elif gcd(radix, rest := count // radix) == 1:
+            # Good and Thomas's order of the inputs and results needs no twiddles.
+            orders = ([(r * rest + n * radix) % count for n in range(rest)] for r in range(radix))
+            parts = [dict(self.dft(read, [places[n] for n in order])) for order in orders]
+            for k in range(rest):
+                results = {n % radix: n for n in range(k, count, rest)}
+                for n, value in self.dft([part[k] for part in parts].__getitem__, range(radix)):
+                    yield results[n], value
+        else:
+            parts = [dict(self.dft(read, places[r::radix])) for r in range(radix)]
+            for k in range(rest):
+                turned = [self._turned(part[k], r * k, count) for r, part in enumerate(parts)]
+                for n, value in self.dft(turned.__getitem__, range(radix)):
+                    yield k + n * rest, value
 
     def times(self, value: Value, factor: Value) -> Value:
         if value is None or factor is None:

@@ -7,9 +7,19 @@ from llvmlite import binding, ir
 
 from fieldshift.lattice.caches import FEATURES, PROCESSOR, cached
 
-__all__ = ["address_of"]
+__all__ = ["address_of", "new_function"]
 
 _loaded: dict[str, Any] = {}
+
+
+def new_function(*targets: ir.Type) -> ir.Function:
+    """The empty function "run" of a new module, which takes pointers to these types."""
+    kind = ir.FunctionType(ir.VoidType(), [each.as_pointer() for each in targets])
+    function = ir.Function(ir.Module(), kind, "run")
+    function.attributes.add("nounwind")  # llvmlite writes no alignment without an attribute
+    # Or vectors that spill to the stack straddle cache lines, which can double the time.
+    function.attributes.alignstack = 64
+    return function
 
 
 def address_of(key: object, write: Callable[[], ir.Module]) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 
 from fieldshift.lattice._simd.lanes import WIDE, splat
-from fieldshift.lattice._simd.machine_code import address_of
+from fieldshift.lattice._simd.machine_code import address_of, new_function
 from fieldshift.operators.expression import Atom, Expression, numbers_in
 from fieldshift.operators.horner import ONE, Operand, factorized
 
@@ -59,9 +59,7 @@ def _loop(
 ) -> ir.Module:
     real = ir.FloatType() if dtype == np.float32 else ir.DoubleType()
     vector, index = ir.VectorType(real, 4 * WIDE // dtype.itemsize), ir.IntType(64)
-    module = ir.Module()
-    kind = ir.FunctionType(ir.VoidType(), [vector.as_pointer(), real.as_pointer()])
-    function = ir.Function(module, kind, "run")
+    function = new_function(vector, real)
     entry, loop, end = (function.append_basic_block() for _ in range(3))
     ir.IRBuilder(end).ret_void()
 
@@ -95,4 +93,4 @@ def _loop(
     step.add_incoming(following, loop)
     code.cbranch(code.icmp_signed("<", following, index(count // vector.count)), loop, end)
 
-    return module
+    return function.module

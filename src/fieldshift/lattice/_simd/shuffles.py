@@ -90,13 +90,22 @@ def transpose(_: Any, source: Any, start: Any, down: Any, target: Any, to: Any, 
             return address(context, builder, signature, (array, index), kind)
 
         rows = [builder.load(row(args[:3], n), align=4) for n in range(WIDE)]
-        for bit in (1 << n for n in range(WIDE.bit_length() - 1)):
+        for bit in (1 << n for n in range(2, WIDE.bit_length() - 1)):
             # Swap this bit between the number of the row and that of the lane.
             low = [n + (WIDE - bit if n & bit else 0) for n in range(WIDE)]
             masks = mask(low), mask([n + bit for n in low])
             rows = [
                 builder.shuffle_vector(rows[n & ~bit], rows[n | bit], masks[bool(n & bit)])
                 for n in range(WIDE)
+            ]
+        # Interleaving twice transposes the 4 × 4 blocks, at one instruction for each row and time.
+        low = [n - n % 4 + n % 4 // 2 + n % 2 * WIDE for n in range(WIDE)]
+        masks = mask(low), mask([n + 2 for n in low])
+        for _ in range(2):
+            firsts = (n - n % 4 + n % 4 // 2 for n in range(WIDE))
+            rows = [
+                builder.shuffle_vector(rows[first], rows[first + 2], masks[n % 2])
+                for n, first in enumerate(firsts)
             ]
         for n, values in enumerate(rows):
             builder.store(values, row(args[3:], n), align=4)
