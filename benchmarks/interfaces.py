@@ -1,6 +1,6 @@
 """Each kind of study, small and large, through each interface and beside what `plan` predicts.
 
-python benchmarks/interfaces.py [--only survey fit] [--sizes small large]
+python benchmarks/interfaces.py [--only survey fit] [--sizes small large] [--through Python]
 
 All run on one core. Python makes the tables; the two commands make the figures and the report too.
 """
@@ -117,8 +117,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=STUDIES, default=STUDIES)
     parser.add_argument("--sizes", nargs="+", default=["small", "large"])
+    parser.add_argument("--through", nargs="+", choices=COMMANDS, default=list(COMMANDS))
     options = parser.parse_args()
-    print(f"| Study | Plan | {' | '.join(COMMANDS)} |\n{'|---' * 5}|")
+    print(f"| Study | Plan | {' | '.join(options.through)} |")
+    print("|---" * (2 + len(options.through)) + "|")
     for name in options.only:
         for size, study in zip(("small", "large"), STUDIES[name], strict=False):
             if size not in options.sizes:
@@ -131,5 +133,5 @@ if __name__ == "__main__":
                 (folder / "model.py").write_text(
                     MODEL.format(points=len(study.get("covariance", "")))
                 )
-                times = [predicted(folder), *(timed(words, folder) for words in COMMANDS.values())]
+                times = [predicted(folder), *(timed(COMMANDS[c], folder) for c in options.through)]
                 print(f"| {name}, {size} | {' | '.join(f'{t:.1f}' for t in times)} |", flush=True)

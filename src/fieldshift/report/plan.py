@@ -41,6 +41,10 @@ def show_plan(plans: Sequence[StudyPlan], machine: Machine) -> None:
         "bold",
     )
     say("These are predictions, which take ranks to scale perfectly.", "dim")
+    if any(job.rule == "chains" for plan in plans for job in plan.inventory.jobs.values()):
+        say(
+            "A survey takes several times as long if its shifts turn out to need more mocks.", "dim"
+        )
 
 
 def _row(plan: StudyPlan, schedule: Schedule, label: str) -> list[str]:

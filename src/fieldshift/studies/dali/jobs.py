@@ -24,6 +24,8 @@ MOST_CORES = 8
 """That a job asks for by default."""
 WORTH_A_JOB = 10
 """Seconds of work. Shorter tasks share a job, since each job starts Python and the model anew."""
+OVERHEAD = 0.3
+"""fieldshift's own share of the time of a typical call."""
 SAMPLE_CALLS = 20_000
 """Typical of one posterior's mean or samples."""
 WIDTH_CALLS = 256
@@ -66,10 +68,12 @@ class Planner:
         self.size, self.points = study.space.size, study.points + moving // 2
         self.entries = moving + sum(matrix.size for matrix in self.covariances.values())
         self.vectorized = not moving and all(each.model.vectorized for each in study.datasets)
-        self.cost = resources.seconds_per_call or (1e-6 if self.vectorized else 1e-4)
-        self.cost += self.entries / FLOPS
+        typical, whitening = 1e-6 if self.vectorized else 1e-4, self.entries / FLOPS
+        self.cost = (resources.seconds_per_call or typical) + whitening
         """Seconds a call. It divides the work, which must be the same in every run."""
-        self.timed = max(self.cost, 0 if resources.seconds_per_call else study.timed_call)
+        self.timed = (
+            resources.seconds_per_call or OVERHEAD * typical + study.timed_call
+        ) + whitening
         """The same, for the estimates of time."""
         self.cores = 1 if self.vectorized else min(Machine.here().cores, MOST_CORES)
         self.mean = "mean" in study.estimators
