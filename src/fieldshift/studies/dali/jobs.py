@@ -209,6 +209,6 @@ class Planner:
             cores=cores,
             memory_mb=300 + 8e-6 * numbers + cores * study.resources.memory_mb,
             seconds=0.3 + sum(task.seconds(self.timed) for task in tasks),
-            is_timed=self.timed > self.cost or bool(study.resources.seconds_per_call),
+            is_timed=not self.vectorized or bool(study.resources.seconds_per_call),
             detail=f"about {sum(task.calls(self.timed) for task in tasks):,} model calls",
         )
