@@ -25,6 +25,8 @@ __all__ = ["Checkpoint", "FitError", "MarginalLikelihood"]
 
 # The mocks, with all rows and with one, of a Fisher matrix that only guides the steps.
 ROUGH = np.array([1, 2])
+# The volume, in small boxes, from which an accurate R costs less than a few runs of the chains.
+LARGE = 10
 # Far from any realization that made the data.
 FIRST_REALIZATION = 2**24
 UNSETTLED = "the chains do not converge; lower the cutoff"
@@ -46,7 +48,7 @@ class Checkpoint(Dynamics):
         halvings: Samples of how much half the Langevin step changes the score.
         fisher: R, in the scaled parameters.
         fisher_at: The α at which R was measured.
-        is_accurate: Whether R has the fit's accuracy.
+        is_accurate: Whether R is that of the maximum, to the fit's accuracy.
         is_near: Whether the climb is over.
         runs: How many runs of the chains there have been.
     """
@@ -78,6 +80,7 @@ class MarginalLikelihood:
         self.space, self._accuracy = space, accuracy
         self._model, self._data, self._power, self._seed = model, data, power, seed
         self._small = _small_model(model)
+        self.is_large = model.data.volume > LARGE * self._small.data.volume
         self._quadratic = Terms(model.linear, build_operators(SECOND_ORDER), {})
 
     def start(self) -> Checkpoint:

@@ -21,7 +21,7 @@ __all__ = ["fit_unknown"]
 
 NOISE_PRIOR = 0.1
 # The numerical error that is reached, in σ.
-TOLERANCE = 0.18
+TOLERANCE = 0.19
 # The share of a scoring step that is taken while climbing, and the most that it may change each of
 # the scales α, b1 and the noise by, as a share of it.
 DAMPING, LONGEST, SCALES = 0.7, 0.25, [0, 1, -1]
@@ -34,6 +34,8 @@ CLIMBING, MOST = 32, 12
 MOST_RUNS = 40
 # The Langevin step times the highest frequency, over which the step is shortened.
 UNSTABLE = 1.65
+# The share of the allowed variance that the step's bias may take before it is shortened too.
+BIASED = 0.65
 
 
 def fit_unknown(
@@ -135,13 +137,14 @@ def _advanced(marginal: MarginalLikelihood, at: Checkpoint, tolerance: float) ->
 
     # Once a second run has begun there, only a clear miss moves the point.
     if at.is_near and distance < (CLOSE if len(scores) == counts[0] else NEAR):
-        return _shortened(at) if _shares(marginal, at, tolerance)[2].max() > 0.5 else at
+        return _shortened(at) if _shares(marginal, at, tolerance)[2].max() > BIASED else at
+    at = replace(at, values=_damped(marginal, at, step, DAMPING), scores=scores[:0])
+    if not at.is_near and distance <= NEAR:
+        at = replace(at, **vars(marginal.dynamics(at.values)), is_near=True)
     # R can change threefold within 2σ, and steps with an old one may circle the maximum for ever.
-    values = _damped(marginal, at, step, DAMPING)
-    at = marginal.with_fisher(replace(at, values=values, scores=scores[:0]), values, accurate=False)
-    if at.is_near or distance > NEAR:
-        return at
-    return replace(at, **vars(marginal.dynamics(at.values)), is_near=True)
+    # Near it R also decides how long the chains run, so a good one pays in a large box.
+    at = marginal.with_fisher(at, at.values, accurate=at.is_near and marginal.is_large)
+    return replace(at, is_accurate=False)
 
 
 def _damped(

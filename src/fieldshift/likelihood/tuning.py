@@ -31,7 +31,8 @@ ACCURACY = 0.05
 
 # The cutoff in units of the box's fundamental, at that accuracy: about 3,300 modes.
 RADIUS = 9.2
-MOCKS = 3
+# The mocks that are measured, and the modes from which a single one is enough.
+MOCKS, LARGE = 3, 100_000
 PROBES = 16
 POWER_ITERATIONS = 12
 # The step times the highest frequency, which a stable chain keeps under 2, and the longest step.
@@ -131,7 +132,8 @@ def tune_dynamics(
 
 
 def _mocks(likelihood: Likelihood, seed: int) -> list[Mock]:
-    return [likelihood.mock(seed, number) for number in range(MOCKS)]
+    count = MOCKS if likelihood.data.mode_count < LARGE else 1
+    return [likelihood.mock(seed, number) for number in range(count)]
 
 
 def _shell(lattice: Lattice) -> np.ndarray:
